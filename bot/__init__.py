@@ -1,0 +1,1 @@
+"""Connects strategies, broker and storage into the product."""

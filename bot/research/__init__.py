@@ -1,0 +1,1 @@
+"""Backtests and the evidence drawn from them."""

@@ -1,0 +1,1 @@
+"""The daemon, its health and its notices."""

@@ -1,0 +1,251 @@
+"""Every setting, read from flags, the environment and `.env`, in that order."""
+
+import os
+from collections.abc import Iterable, Mapping
+from datetime import time
+from decimal import Decimal
+from io import StringIO
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from charset_normalizer import from_path
+from dotenv.parser import parse_stream
+from platformdirs import user_data_path
+from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from bot.errors import UsageError, did_you_mean
+from strategies.settings import BuiltInSettings
+
+PREFIX = "KELLYBOT_"
+ALPACA_HOSTS = {"apca_api_base_url": "paper-api.alpaca.markets", "apca_api_data_url": "data.alpaca.markets"}
+MAX_ENV_BYTES = 1_000_000
+
+
+def _alpaca(name: str, default: Any, description: str) -> Any:
+    """Alpaca's own variables carry no KELLYBOT_ prefix."""
+    return Field(default, validation_alias=name, description=description)
+
+
+class Settings(BaseSettings, BuiltInSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX,
+        env_ignore_empty=True,
+        frozen=True,
+        allow_inf_nan=False,
+        str_strip_whitespace=True,
+        hide_input_in_errors=True,
+        extra="allow",  # a plug-in's own settings; load_settings refuses any others
+    )
+
+    home: Path = Field(user_data_path("kellybot"), description="Folder for the ledger, cache and reports.")
+    database_url: SecretStr | None = Field(
+        None, description="A PostgreSQL URL, in place of SQLite in the home."
+    )
+    data: str = Field("yahoo", description="yahoo, alpaca, or a file or folder of prices.")
+    strategy: str = Field(
+        "ensemble", description="A name, file.py:Class, or a blend: ensemble:0.6,tracker:0.4."
+    )
+    universe: str | None = Field(None, description="large50, sp500, all, a comma list or a file.")
+    weights: Path | None = Field(None, description="The file that the weights strategy follows.")
+
+    broker: Literal["simulated", "alpaca"] = Field(
+        "simulated", description="simulated or alpaca (paper only)."
+    )
+    starting_cash: Decimal = Field(
+        Decimal(100_000), ge=1, le=10**12, description="The simulated account's cash."
+    )
+    cost_bps: Decimal = Field(
+        Decimal(10), ge=0, le=1000, description="Simulated cost, in basis points of a trade."
+    )
+    annual_drag: Decimal = Field(
+        Decimal(0), ge=0, le=Decimal("0.2"), description="Simulated yearly fee on equity."
+    )
+    apca_api_key_id: SecretStr | None = _alpaca("apca_api_key_id", None, "The Alpaca paper account's key.")
+    apca_api_secret_key: SecretStr | None = _alpaca("apca_api_secret_key", None, "That key's secret.")
+    apca_api_base_url: str = _alpaca(
+        "apca_api_base_url", "https://paper-api.alpaca.markets", "Alpaca's paper host, or loopback."
+    )
+    apca_api_data_url: str = _alpaca(
+        "apca_api_data_url", "https://data.alpaca.markets", "Alpaca's data host, or loopback."
+    )
+
+    regime_scaling: bool = Field(True, description="Scale positions by 1, 0.75 or 0.5 with the regime.")
+    regime_window: int = Field(2520, ge=252, le=10_000, description="Sessions that the regime is fitted on.")
+    top_n: int = Field(15, ge=1, le=1000, description="Most stocks that a scoring strategy holds.")
+    kelly_fraction: float = Field(0.25, gt=0, le=1, description="Share of the full Kelly stake.")
+    max_weight: float = Field(0.2, gt=0, le=1, description="Cap on one Kelly stake.")
+    fully_invested: bool = Field(
+        False, description="Scale Kelly stakes up to 100%; the fraction then cancels."
+    )
+
+    dry_run: bool = Field(False, description="Plan, but send nothing.")
+    trade_time: time = Field(time(10), description="When to trade, in New York time (09:30 to 15:30).")
+    rebalance_day: int = Field(1, ge=1, le=23, description="Which session of the month or week to trade on.")
+    max_capital: Decimal | None = Field(
+        None, ge=1, le=10**12, description="Most dollars that the bot may use."
+    )
+    min_trade: Decimal = Field(
+        Decimal(1), ge=0, description="Smallest trade in dollars; a full exit always trades."
+    )
+    cash_buffer: float = Field(0.005, ge=0, lt=1, description="Targets shrink if they would leave less cash.")
+    drawdown_alert: float = Field(0.15, gt=0, le=1, description="Alert at this fall from the peak.")
+    drawdown_halt: float | None = Field(
+        None, gt=0, le=1, description="Stop trading at this fall from the peak."
+    )
+
+    slack_webhook_url: SecretStr | None = Field(None, description="A Slack incoming webhook for notices.")
+    notify_urls: SecretStr | None = Field(None, description="Apprise URLs for notices, email among them.")
+    heartbeat_url: SecretStr | None = Field(None, description="A dead-man's switch, pinged after good work.")
+    http_host: str = Field("127.0.0.1", description="Address that the dashboard listens on.")
+    http_port: int = Field(8377, ge=0, le=65535, description="The dashboard's port; 0 turns it off.")
+    job_deadline: float = Field(1800, gt=0, description="Seconds after which the daemon kills a job.")
+    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="Least level logged.")
+
+    @field_validator("broker", "log_level", mode="before")
+    @classmethod
+    def _any_case(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
+
+    @field_validator("home", "weights")
+    @classmethod
+    def _expand_tilde(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser()
+
+    @field_validator("trade_time", mode="before")
+    @classmethod
+    def _pad_hour(cls, value: Any) -> Any:
+        return f"0{value}" if isinstance(value, str) and value[1:2] == ":" else value
+
+    @field_validator("trade_time")
+    @classmethod
+    def _in_market_hours(cls, value: time) -> time:
+        if value.tzinfo or not time(9, 30) <= value <= time(15, 30):
+            raise ValueError("should be a New York time from 09:30 to 15:30, with no zone")
+        return value
+
+    @field_validator(*ALPACA_HOSTS)
+    @classmethod
+    def _paper_or_loopback(cls, url: str, info: ValidationInfo) -> str:
+        allowed = f"https://{ALPACA_HOSTS[str(info.field_name)]}"
+        origin = url.rstrip("/").removesuffix("/v2").lower()
+        if origin != allowed and (not is_loopback(origin) or urlsplit(origin).path):
+            raise ValueError(f"should be {allowed} or a loopback address: Kellybot never trades real money")
+        return origin
+
+    @field_validator("slack_webhook_url", "heartbeat_url")
+    @classmethod
+    def _encrypted(cls, url: SecretStr | None) -> SecretStr | None:
+        if (
+            url
+            and not url.get_secret_value().startswith("https://")
+            and not is_loopback(url.get_secret_value())
+        ):
+            raise ValueError("should be an https URL, or http on loopback")
+        return url
+
+    @model_validator(mode="after")
+    def _keys_when_needed(self) -> "Settings":
+        if "alpaca" in (self.broker, self.data.lower()) and not self.alpaca_keys:
+            raise ValueError("Alpaca needs APCA_API_KEY_ID and APCA_API_SECRET_KEY, from a paper account")
+        return self
+
+    @property
+    def alpaca_keys(self) -> tuple[str, str] | None:
+        if self.apca_api_key_id and self.apca_api_secret_key:
+            return (
+                self.apca_api_key_id.get_secret_value().strip(),
+                self.apca_api_secret_key.get_secret_value().strip(),
+            )
+        return None
+
+    def secrets(self) -> list[str]:
+        """Values that must reach no log, error, page or notice."""
+        return [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
+
+    def public(self) -> dict[str, Any]:
+        """All but the secrets and a plug-in's settings, which may hold some, as JSON values."""
+        shown = {name for name in type(self).model_fields if not isinstance(getattr(self, name), SecretStr)}
+        return self.model_dump(mode="json", include=shown)
+
+    def replace(self, **changes: Any) -> "Settings":
+        """A validated copy with some settings changed."""
+        return _validated(dict(self) | changes)
+
+
+def is_loopback(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        plain = parts.scheme in ("http", "https") and "@" not in parts.netloc and "\\" not in url
+        return plain and (parts.hostname == "localhost" or ip_address(parts.hostname or "").is_loopback)
+    except ValueError:
+        return False
+
+
+def variable(name: str) -> str:
+    """The environment variable of a setting."""
+    return name.upper() if name.startswith("apca_") else PREFIX + name.upper()
+
+
+def setting_name(text: str) -> str:
+    """The setting that a flag or variable means: `KELLYBOT_TOP_N`, `top-n` and `top_n` are one."""
+    return text.strip().lower().replace("-", "_").removeprefix(PREFIX.lower())
+
+
+def load_settings(flags: Mapping[str, Any] | None = None, env_file: Path = Path(".env")) -> Settings:
+    """Raises UsageError, whose message shows no value, for a wrong or misspelt setting."""
+    values = _ours(_read_env_file(env_file)) | _ours(os.environ)
+    return _validated(values | {setting_name(k): v for k, v in (flags or {}).items() if v is not None})
+
+
+def refuse_unknown(names: Iterable[str], also_known: Iterable[str] = ()) -> None:
+    known = {*Settings.model_fields, *also_known}
+    for name in sorted(set(names) - known):
+        hint = did_you_mean(variable(name), map(variable, known)) or " See docs/settings.md."
+        raise UsageError(f"There is no setting {name} ({variable(name)}).{hint}")
+
+
+def describe_problems(error: ValidationError) -> str:
+    """Pydantic's findings without the values, any of which might be a secret."""
+    lines = []
+    for problem in error.errors():
+        text = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        name = str(problem["loc"][0]) if problem["loc"] else ""
+        lines.append(f"Setting {name} ({variable(name)}) {text}." if name else f"{text}.")
+    return "\n".join(lines)
+
+
+def _validated(values: dict[str, Any]) -> Settings:
+    if ".py:" not in str(values.get("strategy")):  # else checked once the plug-in has named its own
+        refuse_unknown(values)
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        raise UsageError(describe_problems(error)) from None
+
+
+def _ours(variables: Mapping[str, str]) -> dict[str, str]:
+    """The non-empty settings among environment variables. Other Alpaca tools' variables are left alone."""
+    return {
+        name: value.strip()
+        for key, value in variables.items()
+        if value.strip()
+        and (name := setting_name(key))
+        and (key.upper().startswith(PREFIX) or (name.startswith("apca_") and name in Settings.model_fields))
+    }
+
+
+def _read_env_file(path: Path) -> dict[str, str]:
+    if not path.is_file():
+        return {}
+    if path.stat().st_size > MAX_ENV_BYTES:
+        raise UsageError(f"{path} is over 1 MB, too large to be a settings file.")
+    variables = {}
+    for binding in parse_stream(StringIO(str(from_path(path).best()).replace("\r\n", "\n"))):
+        if binding.error or (binding.key and binding.value is None):
+            raise UsageError(f"{path}, line {binding.original.line}: expected NAME=VALUE or a # comment.")
+        if binding.key:
+            variables[binding.key] = binding.value or ""
+    return variables

@@ -1,0 +1,11 @@
+"""Opens the market data that the settings name."""
+
+from pathlib import Path
+
+from bot.settings import Settings
+from storage.market.files import Files
+from storage.market.market import Source
+
+
+def open_source(settings: Settings) -> Source:
+    return Files(Path(settings.data).expanduser())

@@ -1,0 +1,1 @@
+"""The one trading path: decide, plan, execute, reconcile."""

@@ -1,0 +1,1 @@
+"""The broker protocol, Alpaca's paper account and its simulated twin."""

@@ -1,0 +1,155 @@
+"""What the bot needs from a broker. Amounts are exact, times aware, symbols in Yahoo's spelling."""
+
+from collections.abc import Collection
+from datetime import date, datetime
+from decimal import ROUND_DOWN, Decimal
+from typing import Literal, NamedTuple, Protocol
+
+ZERO = Decimal(0)
+CENT = Decimal("0.01")
+SHARE_STEP = Decimal("0.000000001")
+MIN_BUY = Decimal(1)
+
+Side = Literal["buy", "sell"]
+# Every status that a broker does not document as final is "open".
+OrderStatus = Literal["open", "filled", "canceled", "expired", "rejected"]
+
+
+def floor_cents(amount: Decimal) -> Decimal:
+    return amount.quantize(CENT, ROUND_DOWN)
+
+
+def floor_shares(quantity: Decimal) -> Decimal:
+    return quantity.quantize(SHARE_STEP, ROUND_DOWN)
+
+
+class BrokerError(Exception):
+    """The message is safe to show: it never holds a key."""
+
+
+class BrokerUnavailable(BrokerError):
+    """No usable answer. After a submit, the order may or may not exist."""
+
+
+class AccessDenied(BrokerError):
+    """The broker does not accept the keys."""
+
+
+class OrderRefused(BrokerError):
+    """The broker said no, and no order exists. `lasting` means that trying again will not help."""
+
+    def __init__(self, message: str, *, lasting: bool) -> None:
+        super().__init__(message)
+        self.lasting = lasting
+
+
+class Clock(NamedTuple):
+    now: datetime
+    is_open: bool
+
+
+class Session(NamedTuple):
+    day: date
+    open: datetime
+    close: datetime
+
+
+class Account(NamedTuple):
+    id: str
+    cash: Decimal
+    blocked: bool = False
+
+
+class Position(NamedTuple):
+    quantity: Decimal  # negative when short
+    available: Decimal  # not held for open orders
+    price: Decimal | None  # the broker's own valuation
+
+
+class Asset(NamedTuple):
+    tradable: bool
+    fractionable: bool
+
+
+class OrderRequest(NamedTuple):
+    """A day order for either `quantity` shares or `notional` dollars; at market unless limited."""
+
+    client_id: str
+    symbol: str
+    side: Side
+    quantity: Decimal | None = None
+    notional: Decimal | None = None
+    limit_price: Decimal | None = None
+
+
+class Order(NamedTuple):
+    id: str
+    client_id: str
+    symbol: str
+    side: Side
+    status: OrderStatus
+    filled_quantity: Decimal  # so far; a cancelled or expired order may have some
+    filled_value: Decimal  # dollars, before the fee
+    fee: Decimal
+    submitted_at: datetime
+
+
+class Payment(NamedTuple):
+    """Cash that the broker moved without an order, and that counts toward the return."""
+
+    id: str
+    day: date
+    kind: Literal["dividend", "fee", "delisting"]
+    amount: Decimal  # negative when charged
+    symbol: str | None = None
+
+
+class Split(NamedTuple):
+    symbol: str
+    day: date  # the ex-date
+    ratio: Decimal  # new shares per old
+
+
+class Rename(NamedTuple):
+    symbol: str
+    day: date
+    new_symbol: str
+
+
+class Broker(Protocol):
+    """Any call may raise BrokerUnavailable or AccessDenied; none waits without a time-out."""
+
+    fee_rate: Decimal  # charged on top of traded value
+    handles_splits: bool  # True if it can be trusted to adjust quantities, and to list each split
+
+    def clock(self) -> Clock: ...
+
+    def sessions(self, start: date, end: date) -> list[Session]:
+        """Trading days from `start` to `end` inclusive, in order."""
+
+    def account(self) -> Account: ...
+
+    def positions(self) -> dict[str, Position]: ...
+
+    def assets(self, symbols: Collection[str]) -> dict[str, Asset]:
+        """Symbols that the broker does not know are absent."""
+
+    def prices(self, symbols: Collection[str]) -> dict[str, Decimal]:
+        """The latest trades. Symbols with no price, or none since the last session began, are absent."""
+
+    def submit(self, request: OrderRequest) -> Order:
+        """Send once, never retrying blindly. A client id that is spent returns its existing order."""
+
+    def find(self, client_id: str) -> Order | None: ...
+
+    def orders(self, since: datetime) -> list[Order]:
+        """Anyone's orders submitted at or after `since`, and all that are open. Oldest first."""
+
+    def cancel(self, order_id: str) -> None:
+        """Ask for a cancellation, which only the order's status confirms. Harmless on a final order."""
+
+    def payments(self, since: date) -> list[Payment]:
+        """Those dated `since` or later, oldest first."""
+
+    def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[Split | Rename]:
+        """Past and announced ones dated from `start` to `end` inclusive."""

@@ -1,0 +1,14 @@
+class DataError(Exception):
+    """Market data or a user's file is wrong or missing; trying again will not help."""
+
+
+class DataUnavailable(Exception):
+    """A source cannot be reached, or limits the rate; trying later may help."""
+
+
+class LedgerError(Exception):
+    """The ledger cannot be opened, read or written."""
+
+
+class LedgerBusy(LedgerError):
+    """Another process holds the trading lock."""

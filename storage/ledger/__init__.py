@@ -1,0 +1,1 @@
+"""The ledger: what the bot decided, sent, holds and is worth."""

@@ -1,0 +1,1 @@
+"""Market data: prices, members, caps and factors."""

@@ -1,0 +1,38 @@
+"""Dividends as `adj_close` implies them, which also covers those that no list of actions names."""
+
+import numpy as np
+
+from storage.market.market import Market
+
+FLOAT_NOISE = 1e-5  # single-precision prices imply false yields of up to 1e-6
+
+
+def dividend_yields(market: Market, rows: slice, columns: list[int]) -> np.ndarray:
+    """Each session's dividend as a fraction of the last close before it; zero on most."""
+    lead = min(rows.start, 10)  # reaches back over a few missing bars
+    block = slice(rows.start - lead, rows.stop)
+    close, adjusted = market.close[block, columns], market.adj_close[block, columns]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        factor = forward_fill(np.where((close > 0) & (adjusted > 0), adjusted / close, np.nan))
+        yields = np.zeros_like(factor)
+        yields[1:] = 1 - factor[:-1] / factor[1:]
+        noise = FLOAT_NOISE + 2 * _rounding(adjusted) / adjusted
+    return np.where(yields > noise, yields, 0.0)[lead:]
+
+
+def forward_fill(table: np.ndarray) -> np.ndarray:
+    """Each NaN replaced by the last number above it."""
+    gaps = np.isnan(table)
+    if not gaps.any():
+        return table
+    rows = np.where(gaps, 0, np.arange(len(table))[:, None])
+    return np.take_along_axis(table, np.maximum.accumulate(rows, axis=0), axis=0)
+
+
+def _rounding(prices: np.ndarray) -> np.ndarray:
+    """By column, the step that an export has rounded prices to: a cent, a hundredth of one, or none."""
+    step = np.zeros(prices.shape[1])
+    for decimals in (4, 3, 2):
+        on_grid = ~(np.abs(prices - prices.round(decimals)) > 1e-9).any(axis=0)
+        step[on_grid] = 10.0**-decimals
+    return step

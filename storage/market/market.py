@@ -1,0 +1,92 @@
+"""Daily bars as dense tables, with the reference data that goes with them."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+
+from storage.market.renames import spellings
+
+BENCHMARK = "SPY"
+FIELDS = ("open", "high", "low", "close", "adj_close", "volume")
+FACTORS = ("Mkt-RF", "SMB", "HML", "RMW", "CMA", "RF")
+
+
+class StockSplit(NamedTuple):
+    symbol: str
+    day: date  # the ex-date
+    ratio: float  # new shares per old
+
+
+@dataclass(frozen=True)
+class Membership:
+    """Who was in the index when. A span includes its start and excludes its end."""
+
+    spans: tuple[tuple[str, date, date], ...] = ()  # an open span ends on date.max
+
+    def between(self, first: date, last: date) -> list[str]:
+        return sorted({symbol for symbol, start, end in self.spans if start <= last and end > first})
+
+    def on(self, day: date) -> list[str]:
+        return self.between(day, day)
+
+
+@dataclass(frozen=True, eq=False)
+class Market:
+    """Each field is a float64 array with a row per date and a column per symbol; NaN where there is no bar.
+
+    Prices and volume are split-adjusted. `adj_close` is also dividend-adjusted.
+    """
+
+    dates: np.ndarray  # datetime64[D], ascending
+    symbols: tuple[str, ...]  # in the source's spelling
+    open: np.ndarray
+    high: np.ndarray
+    low: np.ndarray
+    close: np.ndarray
+    adj_close: np.ndarray
+    volume: np.ndarray
+    splits: tuple[StockSplit, ...] = ()  # already in the prices
+    membership: Membership = Membership()
+    sectors: Mapping[str, str] = field(default_factory=dict)
+    caps: pd.DataFrame | None = None  # dollars; a row per snapshot date, a column per symbol
+    factors: pd.DataFrame | None = None  # FACTORS as fractions, a row per month end
+    unknown: frozenset[str] = frozenset()  # asked for, but the source has no such symbol on any date
+    failed: frozenset[str] = frozenset()  # asked for, but the download failed
+    notes: tuple[str, ...] = ()  # what the user should know about this data
+
+    @cached_property
+    def days(self) -> list[date]:
+        return self.dates.tolist()
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        """Column by symbol, under its former and later names too."""
+        own = {symbol: column for column, symbol in enumerate(self.symbols)}
+        return {name: column for symbol, column in own.items() for name in spellings(symbol)} | own
+
+    def resolve(self, symbols: Iterable[str]) -> list[str]:
+        """Those that have a column, once each, in this market's spelling."""
+        columns = self.columns
+        return list(dict.fromkeys(self.symbols[columns[s]] for s in symbols if s in columns))
+
+    def rows_through(self, day: date) -> int:
+        """How many rows are dated `day` or earlier."""
+        return int(np.searchsorted(self.dates, np.datetime64(day), side="right"))
+
+
+class Source(Protocol):
+    """Where market data comes from. Calls raise DataError or DataUnavailable."""
+
+    def membership(self) -> Membership:
+        """The S&P 500 by date."""
+
+    def load(self, symbols: Collection[str] | None, start: date, end: date) -> Market:
+        """Bars dated `start` to `end` inclusive, where `end` is a completed session. None means all."""
+
+    def latest_prices(self, symbols: Collection[str], day: date) -> dict[str, float]:
+        """Prices during the session of `day`, which has begun. Symbols without one are absent."""
