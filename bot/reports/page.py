@@ -1,0 +1,69 @@
+"""One self-contained HTML page: its styles, charts and Plotly are all inside the file."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from plotly.io.json import to_json_plotly
+from plotly.offline import get_plotlyjs
+
+from bot import formats
+
+COLOURS = [
+    "#2563eb",
+    "#64748b",
+    "#d97706",
+    "#059669",
+    "#dc2626",
+    "#7c3aed",
+    "#0891b2",
+    "#be185d",
+    "#65a30d",
+    "#92400e",
+    "#0f172a",
+]
+REGIME_COLOURS = {"bull": "#16a34a", "neutral": "#eab308", "bear": "#dc2626"}
+AXIS = {"gridcolor": "#e2e8f0", "zerolinecolor": "#cbd5e1", "automargin": True}
+THEME = {
+    "layout": {
+        "colorway": COLOURS,
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#334155"},
+        "height": 340,
+        "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
+        "legend": {"orientation": "h", "yanchor": "bottom", "y": 1.01, "x": 0},
+        "xaxis": AXIS,
+        "yaxis": AXIS,
+    }
+}
+
+
+def chart(figure: Any) -> Markup:
+    """A Plotly figure, or the dict of one, as an element that base.html draws in the house style."""
+    spec = figure if isinstance(figure, dict) else figure.to_plotly_json()
+    spec = {"data": spec["data"], "layout": {**spec.get("layout", {}), "template": THEME}}
+    # Plotly's encoder escapes angle brackets, so no text can close the script.
+    return Markup(f'<div class="chart"><script type="application/json">{to_json_plotly(spec)}</script></div>')
+
+
+def render(template: str, **context: Any) -> str:
+    """Templates extend base.html, and have the filters chart, money, percent and shares."""
+    return _environment().get_template(template).render(plotly=lambda: Markup(get_plotlyjs()), **context)
+
+
+def write_page(path: Path, template: str, **context: Any) -> None:
+    """Replaces `path` only once the page is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_text(render(template, **context), encoding="utf-8")
+    draft.replace(path)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(loader=PackageLoader("bot.reports"), autoescape=True, undefined=StrictUndefined)
+    environment.filters.update(
+        chart=chart, money=formats.money, percent=formats.percent, shares=formats.shares
+    )
+    return environment

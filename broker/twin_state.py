@@ -1,0 +1,172 @@
+"""The twin's account: what it holds, what each close does to it, and how it is saved."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from functools import cache
+from typing import Any, Literal, NamedTuple, Protocol
+
+from pydantic import TypeAdapter
+
+from broker.base import CENT, ZERO, Order, OrderRequest, Payment, Session, Split, floor_shares
+
+DAY = timedelta(days=1)
+LATE_BARS = timedelta(days=10)  # a bar that arrives this late still pays its dividend
+# A past close that moves by less than this, with no split to explain it, is the vendor's correction.
+REVISION = 0.1
+
+
+class Payout(NamedTuple):
+    day: date
+    kind: Literal["dividend", "delisting"]
+    symbol: str
+    per_share: float
+
+
+class Tape(Protocol):
+    """The twin's market: split-adjusted prices, on the basis that the source uses now."""
+
+    def sessions(self, start: date, end: date) -> list[Session]: ...
+
+    def known(self, symbols: Collection[str]) -> list[str]: ...
+
+    def prices(self, symbols: Collection[str], now: datetime) -> dict[str, float]: ...
+
+    def closes(self, symbols: Collection[str], day: date) -> dict[str, tuple[date, float]]:
+        """Each symbol's last close on or before `day`, with its date."""
+
+    def payouts(self, symbols: Collection[str], after: date, through: date) -> list[Payout]: ...
+
+    def split_since(self, symbol: str, day: date) -> float:
+        """The product of the splits that the source lists after `day`."""
+
+
+class Store(Protocol):
+    def documents(self, prefix: str) -> dict[str, str]: ...
+
+    def put_documents(self, documents: Mapping[str, str]) -> None:
+        """All or none."""
+
+
+@dataclass
+class TwinState:
+    cash: Decimal
+    positions: dict[str, Decimal] = field(default_factory=dict)
+    resting: dict[str, OrderRequest] = field(default_factory=dict)
+    settled: date | None = None  # the last close that `settle` has seen
+    # A close per holding, as the source gave it then: it is paid up to that day, and a change shows a split.
+    anchors: dict[str, tuple[date, float]] = field(default_factory=dict)
+    # Positions before the first trade of each unsettled day; they earn that day's dividends.
+    overnight: dict[date, dict[str, Decimal]] = field(default_factory=dict)
+    splits: list[Split] = field(default_factory=list)
+
+    def note_trade(self, day: date, symbol: str, tape: Tape) -> None:
+        if day not in self.overnight:
+            self.overnight[day] = dict(self.positions)
+        if symbol not in self.anchors and self.settled:
+            self.anchors.update(tape.closes([symbol], self.settled))
+
+    def held_into(self, day: date) -> dict[str, Decimal]:
+        return next((held for traded, held in self.overnight.items() if traded >= day), self.positions)
+
+
+def settle(state: TwinState, tape: Tape, through: date, annual_drag: Decimal) -> list[Payment]:
+    """Bring the account up to the close of `through`, and return what was paid."""
+    payments = []
+    if state.settled and state.anchors:
+        latest = tape.closes(state.anchors, through)
+        _follow_rescaling(state, tape, through)
+        payouts = tape.payouts(state.anchors, state.settled - LATE_BARS, through)
+        due = [p for p in payouts if p.day > state.anchors[p.symbol][0]]
+        month_ends = _month_ends(tape, state.settled, through) if annual_drag else []
+        for event in sorted([*due, *month_ends], key=lambda e: (e, 1) if isinstance(e, date) else (e.day, 0)):
+            payment = (
+                _charge(state, tape, event, annual_drag) if isinstance(event, date) else _pay(state, event)
+            )
+            if payment.amount:
+                state.cash += payment.amount
+                payments.append(payment)
+        state.anchors = {
+            s: latest.get(s, anchor) for s, anchor in state.anchors.items() if s in state.positions
+        }
+        for day, held in list(state.overnight.items()):
+            if day > through:
+                state.anchors |= {symbol: latest[symbol] for symbol in held if symbol in latest}
+            else:
+                del state.overnight[day]
+    state.settled = through
+    return payments
+
+
+def _follow_rescaling(state: TwinState, tape: Tape, through: date) -> None:
+    """A source that divides its history by a split has multiplied the shares that it is quoting."""
+    for day in {day for day, _ in state.anchors.values()}:
+        symbols = [symbol for symbol, (anchored, _) in state.anchors.items() if anchored == day]
+        for symbol, (found, close) in tape.closes(symbols, day).items():
+            seen = state.anchors[symbol][1] / close
+            if found != day or abs(seen - 1) < 0.005:
+                continue
+            listed = tape.split_since(symbol, day)
+            if abs(seen / listed - 1) < 0.005:
+                seen = listed
+            elif abs(seen - 1) < REVISION:
+                continue
+            ratio = Decimal(f"{seen:.6g}")
+            for held in (state.positions, *state.overnight.values()):
+                if symbol in held:
+                    held[symbol] = floor_shares(held[symbol] * ratio)
+            state.splits.append(Split(symbol, through, ratio))
+
+
+def _pay(state: TwinState, payout: Payout) -> Payment:
+    day, kind, symbol, per_share = payout
+    shares = (
+        state.positions.pop(symbol, ZERO) if kind == "delisting" else state.held_into(day).get(symbol, ZERO)
+    )
+    amount = (shares * Decimal(f"{per_share:.8g}")).quantize(CENT)
+    return Payment(f"{day}-{kind}-{symbol}", day, kind, amount, symbol)
+
+
+def _charge(state: TwinState, tape: Tape, day: date, annual_drag: Decimal) -> Payment:
+    closes = tape.closes(state.positions, day)
+    equity = state.cash + Decimal(sum(float(state.positions[s]) * close for s, (_, close) in closes.items()))
+    return Payment(f"{day}-fee", day, "fee", -min(state.cash, (equity * annual_drag / 12).quantize(CENT)))
+
+
+def _month_ends(tape: Tape, after: date, through: date) -> list[date]:
+    last_by_month = {
+        (s.day.year, s.day.month): s.day for s in tape.sessions(after + DAY, through + LATE_BARS)
+    }
+    return [day for day in last_by_month.values() if day <= through]
+
+
+@cache
+def _json(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def save_twin(store: Store | None, account: str, state: TwinState, news: Iterable[Order | Payment]) -> None:
+    """Orders and payments are documents of their own, so that a save does not grow with the history."""
+    if store:
+        items = {"state": state} | {f"{type(item).__name__}/{item.id}": item for item in news}
+        store.put_documents(
+            {f"twin/{account}/{k}": _json(type(v)).dump_json(v).decode() for k, v in items.items()}
+        )
+
+
+def load_twin(store: Store | None, account: str) -> tuple[TwinState, dict[str, Order], list[Payment]] | None:
+    prefix = f"twin/{account}/"
+    if not store or not (documents := store.documents(prefix)):
+        return None
+
+    def all_of(kind: type) -> list[Any]:
+        return [
+            _json(kind).validate_json(v) for k, v in documents.items() if k.startswith(prefix + kind.__name__)
+        ]
+
+    return (
+        _json(TwinState).validate_json(documents[prefix + "state"]),
+        {order.id: order for order in sorted(all_of(Order), key=lambda order: order.submitted_at)},
+        sorted(all_of(Payment), key=lambda payment: payment.day),
+    )
