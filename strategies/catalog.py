@@ -8,6 +8,9 @@ if TYPE_CHECKING:
 
 BUILT_IN = {
     "ensemble": "Ensemble",
+    "kmeans": "KMeansMomentum",
+    "replicate": "Replicate",
+    "clustered": "Clustered",
     "equal": "Equal",
     "weights": "Weights",
 }

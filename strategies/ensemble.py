@@ -1,5 +1,7 @@
 """The default strategy: three models vote on which stocks will beat the median next month."""
 
+from typing import ClassVar
+
 from strategies.base import Selection, Strategy
 from strategies.features import FEATURES, Sample, build_sample, history_needed
 from strategies.models import vote
@@ -9,7 +11,7 @@ from strategies.view import MarketView
 
 class Ensemble(Strategy):
     name = "ensemble"
-    Settings = EnsembleSettings
+    Settings: ClassVar[type[EnsembleSettings]] = EnsembleSettings
     settings: EnsembleSettings
 
     def __init__(self, settings: EnsembleSettings | None = None) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from strategies.errors import StrategyError
+from strategies.series import MONTH, bridged, daily_returns, monthly_rows
 from strategies.view import MarketView
 
 FEATURES = (
@@ -21,9 +22,7 @@ FEATURES = (
     "volatility",
     "volume_trend",
 )
-MONTH = 21
 LOOKBACK = 260  # 60 closes, each beside its 200-session mean
-MAX_GAP = 5  # missing bars that the last price may bridge
 MIN_MONTHS = 3
 
 
@@ -35,6 +34,11 @@ class Sample:
     labels: np.ndarray  # 1 if the stock beat the universe's median over the following month
     today: pd.DataFrame
 
+    def of(self, symbols: list[str]) -> "Sample":
+        """These stocks' rows. Their labels still compare them with the whole universe."""
+        rows = self.train.index.isin(symbols)
+        return Sample(self.train[rows], self.labels[rows], self.today[self.today.index.isin(symbols)])
+
 
 def history_needed(train_months: int) -> int:
     return LOOKBACK + 23 * (train_months + 1)
@@ -43,7 +47,7 @@ def history_needed(train_months: int) -> int:
 def build_sample(view: MarketView, train_months: int, min_dollar_volume: float) -> Sample:
     """Features at `as_of`, and at each of the last `train_months` months whose labels have matured."""
     panel = _Panel(view)
-    rows = _monthly_rows(view.adj_close.index, view.trade_date.month != view.as_of.month)
+    rows = monthly_rows(view)
     rows = rows[rows >= LOOKBACK - 1][-(train_months + 1) :]
     if len(rows) <= MIN_MONTHS:
         raise StrategyError(
@@ -72,24 +76,23 @@ def build_sample(view: MarketView, train_months: int, min_dollar_volume: float) 
     )
 
 
-def _monthly_rows(dates: pd.DatetimeIndex, month_ended: bool) -> np.ndarray:
-    """Rows a month apart that end on the last: month ends, or every 21st session when in mid-month."""
-    last = len(dates) - 1
-    if month_ended:
-        return np.append(np.flatnonzero(np.diff(dates.month)), last)
-    return np.arange(last % MONTH, last + 1, MONTH)
+def latest_features(view: MarketView) -> pd.DataFrame:
+    """Features at `as_of` of every stock that has them all, liquid or not."""
+    if len(view.adj_close) < LOOKBACK:
+        return pd.DataFrame(columns=FEATURES, dtype=float)
+    panel = _Panel(view)
+    values, usable = panel.features(len(panel.price) - 1, min_dollar_volume=0)
+    return pd.DataFrame(values[usable], panel.symbols[usable], FEATURES)
 
 
 class _Panel:
     def __init__(self, view: MarketView) -> None:
-        price = view.adj_close.ffill(limit=MAX_GAP).to_numpy()
-        market = view.benchmark.ffill().to_numpy()
         self.symbols = np.array(view.symbols)
-        self.price = price
-        self.returns = np.vstack([np.full_like(price[:1], np.nan), price[1:] / price[:-1] - 1])
-        self.market = np.append(np.nan, market[1:] / market[:-1] - 1)
-        self.volume = view.volume.ffill(limit=MAX_GAP).to_numpy()
-        self.dollars = self.volume * view.close.ffill(limit=MAX_GAP).to_numpy()
+        self.price = bridged(view.adj_close.to_numpy())
+        self.returns = daily_returns(self.price)
+        self.market = daily_returns(view.benchmark.ffill().to_numpy())
+        self.volume = bridged(view.volume.to_numpy())
+        self.dollars = self.volume * bridged(view.close.to_numpy())
 
     def features(self, row: int, min_dollar_volume: float) -> tuple[np.ndarray, np.ndarray]:
         """A row of features per symbol, and which symbols are liquid and have them all."""

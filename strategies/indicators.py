@@ -1,0 +1,73 @@
+"""Technical indicators as TA-Lib defines them, for many stocks at once.
+
+Arrays have a row per bar and a column per stock. NaN may only come before a stock's first bar: `close_gaps`
+arranges that. Results are NaN until an indicator has enough bars.
+"""
+
+import numpy as np
+
+BLOCK = 32  # rows that one matrix product smooths
+
+
+def close_gaps(*fields: np.ndarray) -> None:
+    """Drop each stock's incomplete bars, in place, moving its earlier bars down to meet the later ones."""
+    whole = np.logical_and.reduce([field > 0 for field in fields])
+    for column in np.flatnonzero(~whole.all(axis=0)):
+        for field in fields:
+            bars = field[whole[:, column], column]
+            field[:, column] = np.nan
+            field[len(field) - len(bars) :, column] = bars
+
+
+def smooth(values: np.ndarray, span: int, rate: float) -> np.ndarray:
+    """An exponential mean that starts from the plain mean of each column's first `span` values."""
+    count, columns = len(values), np.arange(values.shape[1])
+    starts = np.isfinite(values).argmax(axis=0) + span - 1
+    level = values[np.minimum(starts - np.arange(span)[:, None], count - 1), columns].mean(axis=0)
+    head = slice(0, starts.max() + 1)
+    rows = np.arange(count)[head, None]
+    result = values.copy()
+    np.copyto(result[head], level, where=rows <= starts)
+    # Unrolled over a block, the recursion is a matrix product: far faster than a Python step per row.
+    age = np.arange(BLOCK)
+    kernel = np.tril(rate * (1 - rate) ** np.abs(age[:, None] - age))
+    carry = (1 - rate) ** (age[:, None] + 1)
+    for first in range(0, count, BLOCK):
+        block = result[first : first + BLOCK]
+        block[:] = kernel[: len(block), : len(block)] @ block + carry[: len(block)] * level
+        level = block[-1]
+    np.copyto(result[head], np.nan, where=rows < starts)
+    return result
+
+
+def rsi(close: np.ndarray, span: int) -> np.ndarray:
+    """Wilder's relative strength, from 0 to 100; 50 for a price that has never moved."""
+    change = close - _previous(close)
+    net, gross = smooth(change, span, 1 / span), smooth(np.abs(change), span, 1 / span)
+    return 50 + 50 * net / np.maximum(gross, 1e-300)
+
+
+def atr(high: np.ndarray, low: np.ndarray, close: np.ndarray, span: int) -> np.ndarray:
+    """Wilder's average true range."""
+    before = _previous(close)
+    return smooth(np.maximum(high, before) - np.minimum(low, before), span, 1 / span)
+
+
+def macd(close: np.ndarray, fast: int = 12, slow: int = 26) -> np.ndarray:
+    """The MACD line."""
+    return smooth(close, fast, 2 / (fast + 1)) - smooth(close, slow, 2 / (slow + 1))
+
+
+def bollinger(values: np.ndarray, deviations: float = 2) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The lower, middle and upper band of one window of values."""
+    middle, width = values.mean(axis=0), deviations * values.std(axis=0)
+    return middle - width, middle, middle + width
+
+
+def garman_klass(open: np.ndarray, high: np.ndarray, low: np.ndarray, close: np.ndarray) -> np.ndarray:
+    """A bar's variance, estimated from its range."""
+    return np.log(high / low) ** 2 / 2 - (2 * np.log(2) - 1) * np.log(close / open) ** 2
+
+
+def _previous(values: np.ndarray) -> np.ndarray:
+    return np.vstack([np.full_like(values[:1], np.nan), values[:-1]])

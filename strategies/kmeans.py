@@ -1,0 +1,78 @@
+"""Clusters the most traded stocks around four RSI levels, and holds the cluster with most momentum."""
+
+import numpy as np
+
+from strategies.base import Selection, Strategy
+from strategies.errors import StrategyError
+from strategies.kmeans_features import FEATURES, HISTORY, feature_table
+from strategies.series import bridged, monthly_rows
+from strategies.settings import KMeansSettings
+from strategies.sharpe import max_sharpe
+from strategies.view import MarketView
+
+ANCHORS = (30, 45, 55, 70)
+RSI, ATR = FEATURES.index("rsi"), FEATURES.index("atr")
+MAX_STEPS = 300
+NO_BETAS = "The data has too few months of Fama-French factors, so the clusters ignore the five betas"
+
+
+class KMeansMomentum(Strategy):
+    name = "kmeans"
+    universe = "sp500"
+    history = HISTORY
+    Settings = KMeansSettings
+    settings: KMeansSettings
+
+    def select(self, view: MarketView, previous: Selection | None) -> Selection:
+        table = feature_table(view, self.settings.kmeans_stocks)
+        if len(table.values) < len(ANCHORS):
+            raise StrategyError(
+                f"kmeans needs {len(ANCHORS)} stocks with 12 months of prices, and on {view.as_of} there "
+                f"are {len(table.values)}. Widen the universe, choose a later date or add earlier prices."
+            )
+        labels, centres = anchored_clusters(table.values)
+        held = labels == labels.max()
+        prices = bridged(view.adj_close.to_numpy()[:, table.columns[held]], limit=None)
+        weights, failure = max_sharpe(prices[monthly_rows(view)[-13] :], self.settings.kmeans_max_weight)
+        symbols = np.array(view.symbols)[table.columns]
+        picks = symbols[held].tolist()
+        return Selection(
+            weights=dict(zip(picks, weights.tolist(), strict=True)),
+            reasons={
+                symbol: {"features": dict(zip(FEATURES, row, strict=True))}
+                for symbol, row in zip(picks, table.values[held].round(6).tolist(), strict=True)
+            },
+            details={
+                "cluster_rsi": centres[:, RSI].round(2).tolist(),
+                "map": {
+                    "symbols": symbols.tolist(),
+                    "cluster": labels.tolist(),
+                    "rsi": table.values[:, RSI].round(2).tolist(),
+                    "atr": table.values[:, ATR].round(2).tolist(),
+                },
+            },
+            fallback="; ".join(filter(None, [failure, None if table.has_betas else NO_BETAS])) or None,
+        )
+
+
+def anchored_clusters(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Labels and centres of K-Means started from the RSI anchors, numbered by rising mean RSI.
+
+    The steps are those of scikit-learn's KMeans, whose import takes longer than six years of these fits.
+    """
+    centres = np.zeros((len(ANCHORS), points.shape[1]))
+    centres[:, RSI] = ANCHORS
+    labels = np.full(len(points), -1)
+    for _ in range(MAX_STEPS):
+        distances = ((points[:, None] - centres) ** 2).sum(axis=2)
+        before, labels = labels, distances.argmin(axis=1)
+        if (labels == before).all():
+            break
+        # An anchor that attracts nobody restarts from the point farthest from its centre.
+        empty = np.flatnonzero(np.bincount(labels, minlength=len(centres)) == 0)
+        labels[np.argsort(-distances.min(axis=1), kind="stable")[: len(empty)]] = empty
+        members = labels == np.arange(len(centres))[:, None]
+        sizes = members.sum(axis=1, keepdims=True)
+        centres = np.where(sizes > 0, members @ points / np.maximum(sizes, 1), centres)
+    order = np.argsort(centres[:, RSI], kind="stable")
+    return np.argsort(order)[labels], centres[order]

@@ -1,0 +1,110 @@
+"""The liquidity filter and the 18 features of `kmeans`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from strategies import indicators
+from strategies.betas import FACTORS, factor_betas
+from strategies.series import MAX_GAP, MONTH, month_ends, monthly_rows
+from strategies.view import MarketView
+
+HORIZONS = (1, 2, 3, 6, 9, 12)
+TECHNICAL = ("garman_klass", "rsi", "bollinger_low", "bollinger_mid", "bollinger_high", "atr", "macd")
+FEATURES = (*TECHNICAL, *(f"return_{months}m" for months in HORIZONS), *(f"beta_{name}" for name in FACTORS))
+LIQUIDITY_MONTHS, MIN_MONTHS = 60, 12
+HISTORY = MONTH * (LIQUIDITY_MONTHS + 1)
+TAIL = 0.005  # winsorised at each end
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: np.ndarray  # the stocks' places in the view
+    values: np.ndarray  # a row of FEATURES per stock
+    has_betas: bool
+
+
+def feature_table(view: MarketView, stocks: int) -> Table:
+    """Features at `as_of` of the most traded `stocks` among those with a year of prices."""
+    rows = monthly_rows(view)[-(LIQUIDITY_MONTHS + 1) :]
+    nobody = Table(np.array([], dtype=int), np.empty((0, len(FEATURES))), False)
+    if len(rows) <= MIN_MONTHS:
+        return nobody
+    price = view.adj_close.to_numpy()
+    # Returns come before the filter, so a stock's months outside it leave no gap.
+    growth = price[-1] / _prices_on(price, rows[-1 - np.array(HORIZONS)])
+    rates = (1 + winsorise(growth - 1)) ** (1 / np.array(HORIZONS)[:, None]) - 1
+    traded = np.where(np.isfinite(rates).all(axis=0), dollar_volume(view, rows), np.nan)
+    columns = np.sort(np.argsort(-traded, kind="stable")[: min(stocks, np.isfinite(traded).sum())])
+    if not len(columns):
+        return nobody
+
+    betas = _betas(view, columns)
+    known = np.isfinite(betas).all(axis=1)
+    betas[~known] = betas[known].mean(axis=0) if known.any() else 0
+    values = np.column_stack([*_technical(view, columns), *rates[:, columns], betas])
+    whole = np.isfinite(values).all(axis=1)
+    return Table(columns[whole], values[whole], bool(known.any()))
+
+
+def dollar_volume(view: MarketView, rows: np.ndarray) -> np.ndarray:
+    """The mean over the months between `rows` of mean daily dollar volume; NaN under 12 months."""
+    close, volume = view.close.to_numpy(), view.volume.to_numpy()
+    months = []
+    for first, stop in zip(rows[:-1] + 1, rows[1:] + 1, strict=True):
+        months.append(_mean(close[first:stop] * volume[first:stop]))
+    return np.where(np.isfinite(months).sum(axis=0) >= MIN_MONTHS, _mean(np.array(months)), np.nan)
+
+
+def winsorise(returns: np.ndarray) -> np.ndarray:
+    """Clip each row to its own quantiles: one month's cross-section knows nothing of later months."""
+    ranked = np.sort(returns, axis=1)  # NaN sorts last; nanquantile would loop over the rows in Python
+    last = np.maximum(np.isfinite(returns).sum(axis=1, keepdims=True) - 1, 0)
+    place = last * np.array([TAIL, 1 - TAIL])
+    below, above = (np.take_along_axis(ranked, f(place).astype(int), axis=1) for f in (np.floor, np.ceil))
+    limits = below + (above - below) * (place % 1)
+    return np.clip(returns, limits[:, :1], limits[:, 1:])
+
+
+def _technical(view: MarketView, columns: np.ndarray) -> list[np.ndarray]:
+    frames = (view.open, view.high, view.low, view.close, view.adj_close)
+    open, high, low, close, adjusted = bars = [frame.to_numpy().take(columns, axis=1) for frame in frames]
+    indicators.close_gaps(*bars)
+    # Scaled to end on the last close, as they do live: adj_close's level embeds later dividends.
+    price = adjusted * (close[-1] / adjusted[-1])
+    scale = price / close
+    return [
+        indicators.garman_klass(open[-1], high[-1], low[-1], close[-1]),
+        indicators.rsi(price, 20)[-1],
+        *indicators.bollinger(np.log1p(price[-20:])),
+        _last_z_score(indicators.atr(high * scale, low * scale, price, 14)),
+        _last_z_score(indicators.macd(price)),
+    ]
+
+
+def _betas(view: MarketView, columns: np.ndarray) -> np.ndarray:
+    ends = month_ends(view.close.index)  # never the month of `as_of`, which lags the betas by one
+    price = _prices_on(view.adj_close.to_numpy(), ends)
+    months = view.close.index.to_numpy()[ends[1:]].astype("datetime64[M]")
+    return factor_betas(winsorise(price[1:] / price[:-1] - 1)[:, columns], months, view.factors)
+
+
+def _prices_on(price: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Prices on `rows`, or from up to five sessions earlier where a bar is missing."""
+    found = price[rows]
+    for back in range(1, MAX_GAP + 1):
+        np.copyto(found, price[np.maximum(rows - back, 0)], where=np.isnan(found))
+    return found
+
+
+def _last_z_score(values: np.ndarray) -> np.ndarray:
+    """The last value against the stock's own past."""
+    deviation = values - _mean(values)
+    return deviation[-1] / np.maximum(np.sqrt(_mean(deviation**2, lost=1)), 1e-12)
+
+
+def _mean(values: np.ndarray, lost: int = 0) -> np.ndarray:
+    """Column means that skip NaN, without nanmean's warning for an empty column."""
+    known = values == values
+    count = len(values) - lost if known.all() else known.sum(axis=0) - lost
+    return np.where(known, values, 0).sum(axis=0) / np.where(count > 0, count, np.nan)
