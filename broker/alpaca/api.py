@@ -1,0 +1,106 @@
+"""One Alpaca host: every way a request can fail becomes a BrokerError that holds no key."""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from alpaca.common.exceptions import APIError
+from alpaca.common.rest import RESTClient
+from requests import JSONDecodeError, RequestException, Timeout, TooManyRedirects
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+from broker.alpaca.transport import Transport, harden
+from broker.base import AccessDenied, BrokerUnavailable
+
+TRIES = 4
+MAX_MESSAGE = 300
+WRONG_KEYS = (
+    "Alpaca does not accept the keys. Set APCA_API_KEY_ID and APCA_API_SECRET_KEY to a paper account's "
+    "current pair; resetting the account, or making new keys, ends the old ones."
+)
+UNREADABLE = (JSONDecodeError, LookupError, TypeError, ValueError, ArithmeticError, AttributeError)
+
+T = TypeVar("T")
+
+
+class Unclear(BrokerUnavailable):
+    """The request may or may not have taken effect."""
+
+
+class Declined(BrokerUnavailable):
+    """Alpaca itself said no. Where the caller expected no such answer, it is as good as none."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(f"Alpaca answered HTTP {status}: {reason}")
+        self.status = status
+        self.reason = reason
+
+
+class Api:
+    def __init__(
+        self, url: str, key: str, secret: str, transport: Transport, sleep: Callable[[float], Any]
+    ) -> None:
+        # Such keys cannot go in a header, and the error that says so would quote them.
+        if not all(
+            text and text.isascii() and text.isprintable() and " " not in text for text in (key, secret)
+        ):
+            raise AccessDenied(WRONG_KEYS)
+        self._secrets = (secret, key)
+        # The base of alpaca-py's clients does all that is needed, and unlike them does not import pandas.
+        self._client = harden(RESTClient(url, key, secret, raw_data=True), transport)
+        self._retrying = Retrying(
+            retry=retry_if_exception_type(Unclear),
+            stop=stop_after_attempt(TRIES),
+            wait=wait_exponential(multiplier=0.5),
+            sleep=sleep,
+            reraise=True,
+        )
+
+    def get(self, path: str, read: Callable[[Any], T], version: str = "v2", **query: Any) -> T:
+        """A reply that `read` cannot make sense of is asked for again, like one that never came."""
+        return self._retrying(self._once, lambda: read(self._client.get(path, query, api_version=version)))
+
+    def lookup(self, path: str, read: Callable[[Any], T], **query: Any) -> T | None:
+        try:
+            return self.get(path, read, **query)
+        except Declined as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def delete(self, path: str) -> None:
+        self._retrying(self._once, lambda: self._client.delete(path))
+
+    def post(self, path: str, read: Callable[[Any], T], body: dict[str, str]) -> T:
+        """Never retried."""
+        return self._once(lambda: read(self._client.post(path, body)))
+
+    def _once(self, request: Callable[[], T]) -> T:
+        try:
+            return request()
+        except APIError as error:
+            raise self._explain(error.status_code, str(error)) from None
+        except Timeout:
+            raise Unclear("Alpaca did not answer in time.") from None
+        except TooManyRedirects:
+            raise Unclear("Alpaca answered with a redirect, which is never followed.") from None
+        except UNREADABLE:
+            raise Unclear("Alpaca's reply could not be read.") from None
+        except RequestException as error:
+            raise Unclear(f"Alpaca could not be reached ({type(error).__name__}).") from None
+
+    def _explain(self, status: int, body: str) -> Exception:
+        try:
+            reason = str(json.loads(body)["message"])
+        except UNREADABLE:
+            reason = ""  # a gateway's page, which says nothing about the request
+        if status == 401 or (status == 403 and reason.lower().rstrip(".") in ("", "forbidden")):
+            return AccessDenied(WRONG_KEYS)
+        if status == 429:  # the transport has already waited and tried again
+            return BrokerUnavailable("Alpaca's rate limit did not lift.")
+        if status >= 500 or status == 408 or not reason:
+            return Unclear(f"Alpaca answered HTTP {status}.")
+        for secret in self._secrets:
+            if len(secret) >= 8:  # a shorter one is no real key, and would match ordinary words
+                reason = reason.replace(secret, "***")
+        return Declined(status, reason[:MAX_MESSAGE])

@@ -1,0 +1,110 @@
+"""Sending an order exactly once, and finding it again."""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from broker.alpaca import wire
+from broker.alpaca.api import Api, Declined, Unclear
+from broker.base import BrokerUnavailable, Order, OrderRequest
+
+PAGE = 500
+VISIBLE_WITHIN = 1  # seconds until a new order can be found by its client id
+REFUSING = (400, 403, 422)
+
+
+class Entry(NamedTuple):
+    order: Order
+    replaced_by: str | None
+
+
+class Page(NamedTuple):
+    entries: list[Entry]
+    cursor: str | None  # the id of a full page's oldest row
+    reaches: datetime | None  # and its time
+
+
+class Orders:
+    def __init__(self, api: Api, sleep: Callable[[float], object]) -> None:
+        self._api = api
+        self._sleep = sleep
+
+    def submit(self, request: OrderRequest) -> Order:
+        try:
+            return self._api.post("/orders", wire.order, wire.order_body(request))
+        except (Unclear, Declined) as error:
+            # Even after a refusal: a resent order may be refused for the cash or shares that it took itself.
+            if order := self.find(request.client_id):
+                return order
+            if isinstance(error, Declined) and error.status in REFUSING and "unique" not in error.reason:
+                raise wire.refusal(error.status, error.reason) from None
+            self._sleep(VISIBLE_WITHIN)
+            if order := self.find(request.client_id):
+                return order
+            raise BrokerUnavailable(f"{error} Order {request.client_id} is not there so far.") from None
+
+    def find(self, client_id: str) -> Order | None:
+        entry = self._api.lookup("/orders:by_client_order_id", _entry, client_order_id=client_id)
+        return entry and self._follow(entry)[0]
+
+    def since(self, start: datetime) -> list[Order]:
+        # The open ones first, so that an order in both lists ends with its later state.
+        entries = {entry.order.id: entry for entry in self._list("open")}
+        entries |= {
+            entry.order.id: entry
+            for entry in self._list("all", start)
+            if entry.order.submitted_at >= start or entry.order.id in entries
+        }
+        chains = {order_id: self._follow(entry) for order_id, entry in entries.items()}
+        successors = {order_id for _, ids in chains.values() for order_id in ids}
+        orders = [order for order_id, (order, _) in chains.items() if order_id not in successors]
+        return sorted(orders, key=lambda order: order.submitted_at)
+
+    def cancel(self, order_id: str) -> None:
+        try:
+            self._api.delete(f"/orders/{order_id}")
+        except Declined as error:
+            if error.status not in (404, 422):  # unknown, or past cancelling
+                raise
+
+    def _list(self, status: str, start: datetime | None = None) -> Iterator[Entry]:
+        """Oldest first. Later pages go by id, because paging by time repeats and skips rows."""
+        # `after` is exclusive, and may not be combined with a cursor.
+        query = {"after": (start.astimezone(UTC) - timedelta(seconds=1)).isoformat()} if start else {}
+        entries: list[Entry] = []
+        while True:
+            page = self._api.get("/orders", _page, "v2", status=status, limit=PAGE, direction="desc", **query)
+            entries += page.entries
+            if not page.cursor or (start and page.reaches and page.reaches < start):
+                return reversed(entries)
+            if page.cursor == query.get("before_order_id"):
+                raise BrokerUnavailable("Alpaca's list of orders does not advance.")
+            query = {"before_order_id": page.cursor}
+
+    def _follow(self, entry: Entry) -> tuple[Order, list[str]]:
+        """An order edited by hand goes on under new ids. Gives its latest state under its first client id."""
+        order, ids = entry.order, []
+        while entry.replaced_by and entry.replaced_by not in ids:
+            ids.append(entry.replaced_by)
+            entry = self._api.get(f"/orders/{entry.replaced_by}", _entry)
+            # A replacement carries the earlier fills forward, as in FIX.
+            fullest = max(entry.order, order, key=lambda version: version.filled_quantity)
+            order = order._replace(
+                id=entry.order.id,
+                status=entry.order.status,
+                filled_quantity=fullest.filled_quantity,
+                filled_value=fullest.filled_value,
+            )
+        return order, ids
+
+
+def _entry(row: wire.Row) -> Entry:
+    return Entry(wire.order(row), row.get("replaced_by") if row.get("status") == "replaced" else None)
+
+
+def _page(reply: object) -> Page:
+    rows = wire.rows(reply)
+    entries = [_entry(row) for row in rows if wire.is_stock_order(row)]
+    if len(rows) < PAGE:
+        return Page(entries, None, None)
+    return Page(entries, rows[-1]["id"], wire.submitted_at(rows[-1]))

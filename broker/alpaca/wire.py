@@ -1,0 +1,228 @@
+"""Alpaca's JSON, to and from the broker's types.
+
+Only the fields that matter are read, and unknown values are tolerated. Where a guess could cost money
+(no cash, no quantity) these functions raise, and the reply counts as unreadable.
+"""
+
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+from broker.base import (
+    CENT,
+    ZERO,
+    Account,
+    Asset,
+    Clock,
+    Order,
+    OrderRefused,
+    OrderRequest,
+    OrderStatus,
+    Payment,
+    Position,
+    Rename,
+    Session,
+    Split,
+    floor_cents,
+    floor_shares,
+)
+
+Row = dict[str, Any]
+
+NEW_YORK = ZoneInfo("America/New_York")
+FINAL: dict[str, OrderStatus] = {
+    "filled": "filled",
+    "canceled": "canceled",
+    "expired": "expired",
+    "rejected": "rejected",
+}
+# Named one by one, so that a holding of a class not yet invented is still seen.
+NOT_STOCK = {"crypto", "crypto_perp", "us_option", "treasury", "corporate"}
+BLOCKING_FLAGS = ("account_blocked", "trading_blocked", "trade_suspended_by_user")
+CLOSED_ACCOUNT = {"INACTIVE", "REJECTED", "ACCOUNT_CLOSED", "ACCOUNT_CLOSED_PENDING"}
+DIVIDENDS = ("CGD", "DIV", "DIVCGL", "DIVCGS", "DIVFT", "DIVNRA", "DIVROC", "DIVTW", "DIVTXEX")
+FEES = ("DIVFEE", "FEE", "PTC", "PTR")
+ACTION_TYPES = ("forward_split", "reverse_split", "stock_dividend", "name_change")
+# Error codes are shared between unrelated refusals, so only the message tells them apart.
+PASSING_REFUSALS = ("insufficient", "wash trade", "position intent", "halt", "market hours")
+LASTING_REFUSALS = ("not found", "not active", "not tradable", "not fractionable", "must be >=")
+
+
+def to_alpaca(symbol: str) -> str:
+    return symbol.replace("-", ".")
+
+
+def to_yahoo(symbol: str) -> str:
+    return symbol.replace(".", "-")
+
+
+def order_body(request: OrderRequest) -> dict[str, str]:
+    body = {
+        "client_order_id": request.client_id,
+        "symbol": to_alpaca(request.symbol),
+        "side": request.side,
+        "type": "market" if request.limit_price is None else "limit",
+        "time_in_force": "day",
+    }
+    if request.quantity is not None:
+        body["qty"] = _plain(floor_shares(request.quantity))
+    if request.notional is not None:
+        body["notional"] = _plain(floor_cents(request.notional))
+    if request.limit_price is not None:
+        body["limit_price"] = _plain(request.limit_price)
+    if request.side == "sell":
+        body["position_intent"] = "sell_to_close"  # else a sale of shares that are gone opens a short
+    return body
+
+
+def refusal(status: int, reason: str) -> OrderRefused:
+    text = reason.lower()
+    passing = any(words in text for words in PASSING_REFUSALS)
+    # Otherwise, a 403 is about the account's state, and a 422 about the order itself.
+    lasting = any(words in text for words in LASTING_REFUSALS) or status != 403
+    return OrderRefused(reason, lasting=lasting and not passing)
+
+
+def rows(reply: Any) -> list[Row]:
+    """Anything but a list must not pass for an empty one."""
+    if not isinstance(reply, list):
+        raise TypeError("expected a list")
+    return reply
+
+
+def clock(row: Row) -> Clock:
+    return Clock(_moment(row["timestamp"]), row["is_open"] is True)
+
+
+def sessions(reply: Any) -> list[Session]:
+    def at(row: Row, bell: str) -> datetime:
+        return datetime.combine(_day(row["date"]), time.fromisoformat(row[bell]), NEW_YORK).astimezone(UTC)
+
+    return sorted(Session(_day(row["date"]), at(row, "open"), at(row, "close")) for row in rows(reply))
+
+
+def account(row: Row) -> Account:
+    blocked = any(row.get(flag) for flag in BLOCKING_FLAGS) or row.get("status") in CLOSED_ACCOUNT
+    return Account(row["id"], _number(row["cash"]), blocked)
+
+
+def positions(reply: Any) -> dict[str, Position]:
+    return {to_yahoo(row["symbol"]): _position(row) for row in rows(reply) if _is_stock(row)}
+
+
+def _position(row: Row) -> Position:
+    quantity = _number(row["qty"])
+    available = _number(row.get("qty_available", quantity) or quantity)
+    if row.get("side") == "short":
+        quantity, available = -abs(quantity), -abs(available)
+    return Position(quantity, available, _positive(row.get("current_price")))
+
+
+def asset(row: Row) -> Asset:
+    tradable = bool(row.get("tradable", True)) and row.get("status") != "inactive" and _is_stock(row)
+    return Asset(tradable, bool(row.get("fractionable")))
+
+
+def assets(reply: Any) -> dict[str, Asset]:
+    # A reused symbol is listed once for each company; sorting lets the tradable one win.
+    return dict(sorted((to_yahoo(row["symbol"]), asset(row)) for row in rows(reply) if row.get("symbol")))
+
+
+def trades(reply: Row) -> dict[str, tuple[datetime, Decimal]]:
+    return {
+        to_yahoo(symbol): (_moment(row["t"]), price)
+        for symbol, row in (reply["trades"] or {}).items()
+        if row and row.get("t") and (price := _positive(row.get("p")))
+    }
+
+
+def is_stock_order(row: Row) -> bool:
+    """An order of several legs has neither symbol nor side."""
+    return _is_stock(row) and bool(row.get("symbol")) and row.get("side") in ("buy", "sell")
+
+
+def submitted_at(row: Row) -> datetime:
+    return _moment(row.get("submitted_at") or row.get("created_at") or row["updated_at"])
+
+
+def order(row: Row) -> Order:
+    status = FINAL.get(row.get("status", ""), "open")
+    quantity = _positive(row.get("filled_qty"))
+    price = _positive(row.get("filled_avg_price"))
+    if status == "filled":
+        quantity = quantity or _positive(row.get("qty"))
+    if not (quantity and price):
+        if quantity or status == "filled":  # a fill cannot be booked until it has both
+            status = "open"
+        quantity = price = ZERO
+    return Order(
+        id=row["id"],
+        client_id=row.get("client_order_id") or "",
+        symbol=to_yahoo(row["symbol"]),
+        side=row["side"],
+        status=status,
+        filled_quantity=quantity,
+        filled_value=(quantity * price).quantize(CENT),  # cash moves in cents
+        fee=ZERO,
+        submitted_at=submitted_at(row),
+    )
+
+
+def payment(row: Row) -> Payment | None:
+    amount = _number(row.get("net_amount") or 0)
+    if row.get("activity_type") not in DIVIDENDS + FEES or row.get("status") == "canceled" or not amount:
+        return None
+    kind: Literal["dividend", "fee"] = "fee" if row["activity_type"] in FEES else "dividend"
+    day = _day(row.get("date") or row["created_at"])
+    return Payment(row["id"], day, kind, amount, to_yahoo(row.get("symbol") or "") or None)
+
+
+def corporate_actions(reply: Row) -> Iterator[Split | Rename]:
+    """An announcement that is still incomplete is left for a later day."""
+    groups = reply["corporate_actions"] or {}
+    for kind in ACTION_TYPES:
+        for row in groups.get(f"{kind}s") or ():
+            symbol = to_yahoo(row.get("symbol") or row.get("old_symbol") or "")
+            day = row.get("ex_date") or row.get("process_date")
+            if not (symbol and day):
+                continue
+            new, old, extra = (_positive(row.get(name)) for name in ("new_rate", "old_rate", "rate"))
+            if new and old and new != old:
+                yield Split(symbol, _day(day), new / old)
+            elif extra:
+                yield Split(symbol, _day(day), 1 + extra)
+            if (new_symbol := to_yahoo(row.get("new_symbol") or symbol)) != symbol:
+                yield Rename(symbol, _day(day), new_symbol)
+
+
+def _is_stock(row: Row) -> bool:
+    return (row.get("asset_class") or row.get("class")) not in NOT_STOCK
+
+
+def _plain(amount: Decimal) -> str:
+    return f"{amount.normalize():f}"
+
+
+def _number(value: Any) -> Decimal:
+    number = Decimal(str(value))
+    if not number.is_finite():
+        raise ValueError("expected a finite number")
+    return number
+
+
+def _positive(value: Any) -> Decimal | None:
+    try:
+        return number if (number := _number(value)) > 0 else None
+    except (ArithmeticError, ValueError):
+        return None
+
+
+def _day(text: str) -> date:
+    return date.fromisoformat(text[:10])
+
+
+def _moment(text: str) -> datetime:
+    moment = datetime.fromisoformat(text)
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
