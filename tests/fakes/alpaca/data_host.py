@@ -1,0 +1,130 @@
+"""The market data host's endpoints, as the free plan sees them."""
+
+import re
+from datetime import datetime, time, timedelta
+from fractions import Fraction
+from math import prod
+
+from storage.market.calendar import NEW_YORK
+from tests.fakes.alpaca.market import as_day
+from tests.fakes.alpaca.messages import Refusal, dashed, dotted, read_stamp, stamp, uuid_of
+
+VALID_SYMBOL = re.compile(r"[A-Z]+(\.[A-Z]+)?|[A-Z][A-Z0-9]+")
+IEX_SHARE = 0.03
+SIP_DELAY = timedelta(minutes=15)
+CUSIP = "000000000"
+
+
+def latest_trades(fake, request):
+    symbols = _symbols(request)
+    if request.query.get("feed", "iex") != "iex":
+        raise _not_subscribed()
+    common = {"s": 100, "x": "V", "i": 1, "c": ["@"], "z": "C"}
+    return {
+        "trades": {
+            dotted(symbol): {"t": stamp(fake.last_trade_time(symbol)), "p": float(fake.prices[symbol])}
+            | common
+            for symbol in symbols
+            if symbol in fake.prices
+        }
+    }
+
+
+def bars(fake, request):
+    query = request.query
+    if query.get("timeframe") not in ("1Day", "1D"):
+        raise Refusal(400, None, "invalid timeframe")
+    feed, adjustments = query.get("feed", "sip"), set(query.get("adjustment", "raw").split(","))
+    start = read_stamp(query.get("start", fake.today.isoformat()))
+    end = _end(query["end"]) if "end" in query else fake.now - SIP_DELAY
+    if feed == "sip" and (end > fake.now - SIP_DELAY or not fake.sip_history):
+        raise _not_subscribed()
+    found = [
+        (symbol, day)
+        for symbol in sorted(_symbols(request))
+        for day in fake.bars.get(symbol, ())
+        if start <= _midnight(day) <= end and _midnight(day) + timedelta(hours=9.5) <= fake.now
+    ]
+    page, token = _page(found, query, 1000, 10_000)
+    grouped = {}
+    for symbol, day in page:
+        grouped.setdefault(dotted(symbol), []).append(_bar(fake, symbol, day, feed, adjustments))
+    return {"bars": grouped, "next_page_token": token}
+
+
+def _bar(fake, symbol, day, feed, adjustments):
+    row = fake.bars[symbol][day]
+    splits = [a for a in fake.announcements if a.symbol == symbol and "split" in a.kind and a.day > day]
+    undone = 1 if adjustments & {"split", "all"} else float(prod(split.value for split in splits))
+    dividends = row.get("adj_close", row["close"]) / row["close"] if adjustments & {"dividend", "all"} else 1
+    prices = {name[0]: row[name] * undone * dividends for name in ("open", "high", "low", "close")}
+    volume = int(row["volume"] / undone * (IEX_SHARE if feed == "iex" else 1))
+    return {"t": stamp(_midnight(day)), **prices, "v": volume, "n": volume // 100, "vw": prices["c"]}
+
+
+def corporate_actions(fake, request):
+    query = request.query
+    symbols = _symbols(request)
+    start, end = (as_day(query.get(bound, fake.today)) for bound in ("start", "end"))
+    found = [
+        action
+        for action in sorted(fake.announcements, key=lambda action: action.day)
+        if (action.symbol in symbols or action.value in symbols)
+        and start <= action.day <= end
+        and action.kind in query.get("types", action.kind).split(",")
+    ]
+    page, token = _page(found, query, 100, 1000)
+    grouped = {}
+    for action in page:
+        grouped.setdefault(f"{action.kind}s", []).append(_action(action))
+    return {"corporate_actions": grouped, "next_page_token": token}
+
+
+def _action(action):
+    row = {"id": uuid_of(*action), "process_date": action.day.isoformat()}
+    if action.kind in ("name_change", "reverse_split"):
+        row |= {"old_cusip": CUSIP, "new_cusip": CUSIP}
+    else:
+        row |= {"cusip": CUSIP}
+    if action.kind == "name_change":
+        return row | {"old_symbol": dotted(action.symbol), "new_symbol": dotted(action.value)}
+    row |= {"symbol": dotted(action.symbol), "ex_date": action.day.isoformat()}
+    if action.kind == "stock_dividend":
+        return row | {"rate": float(action.value)}
+    ratio = Fraction(action.value).limit_denominator(10_000)
+    return row | {"new_rate": ratio.numerator, "old_rate": ratio.denominator}
+
+
+def _symbols(request):
+    names = request.query.get("symbols", "").split(",")
+    for name in names:
+        if not VALID_SYMBOL.fullmatch(name):
+            raise Refusal(400, None, f"invalid symbol: {name}")
+    return {dashed(name): None for name in names}
+
+
+def _page(rows, query, default, most):
+    first, limit = int(query.get("page_token", 0)), int(query.get("limit", default))
+    if not 1 <= limit <= most:
+        raise Refusal(400, None, f"invalid limit: larger than the allowed maximum of {most}")
+    return rows[first : first + limit], str(first + limit) if first + limit < len(rows) else None
+
+
+def _midnight(day):
+    return datetime.combine(day, time(), NEW_YORK)
+
+
+def _end(value):
+    """A bare date includes that day."""
+    return _midnight(as_day(value)) if len(value) == 10 else read_stamp(value)
+
+
+def _not_subscribed():
+    return Refusal(403, None, "subscription does not permit querying recent SIP data")
+
+
+ROUTES = {
+    ("GET", "/v2/stocks/trades/latest"): latest_trades,
+    ("GET", "/v2/stocks/bars"): bars,
+    ("GET", "/v1/corporate-actions"): corporate_actions,
+}
