@@ -1,60 +1,150 @@
-"""Market data from a user's file or folder."""
+"""Market data from a user's file or folder. Nothing here downloads."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-import pyarrow.parquet as pq
+import pyarrow as pa
 
 from storage.errors import DataError
-from storage.market.market import FACTORS, FIELDS, Market, Membership, StockSplit
+from storage.market import tidy
+from storage.market.csv_bars import CsvBars, NoPrices
+from storage.market.grid import Grid, Rows
+from storage.market.market import FIELDS, Market, Membership, Progress
+from storage.market.parquet_bars import ParquetBars
+from storage.market.reference import COLUMNS, Reference
 from storage.market.renames import spellings
+from storage.market.splits import shows_in_prices
+from storage.market.symbols import symbol_in_name
+
+PARQUET, TEXT = (".parquet", ".pq"), (".csv", ".tsv", ".txt")
 
 
 class Files:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, progress: Progress | None = None) -> None:
         if not path.exists():
-            raise DataError(f"There is no data file or folder at {path}.")
-        self.path = path
+            raise DataError(f"There is no data file or folder at {path}. Give yahoo, alpaca or a path.")
+        self.path, self._progress = path, progress
+        self._reference = Reference(path)
+        self._skipped: list[str] = []
 
     def membership(self) -> Membership:
-        file = self.path / "membership.csv"
-        if not file.exists():
-            return Membership()
-        rows = pd.read_csv(file, dtype=str, keep_default_na=False).itertuples(index=False)
-        day = date.fromisoformat
-        return Membership(tuple((r.symbol, day(r.start), day(r.end) if r.end else date.max) for r in rows))
+        return self._reference.membership
 
     def load(self, symbols: Collection[str] | None, start: date, end: date) -> Market:
-        keep: list[tuple[str, str, object]] = [("date", ">=", start), ("date", "<=", end)]
-        if symbols is not None:
-            keep.append(("symbol", "in", [name for symbol in symbols for name in spellings(symbol)]))
-        table = pq.read_table(self.path / "prices", filters=keep)
-        rows, dates = pd.factorize(table["date"].to_numpy(), sort=True)
-        columns, names = pd.factorize(table["symbol"].to_pandas(), sort=True)
-        fields = {name: np.full((len(dates), len(names)), np.nan) for name in FIELDS}
-        for name, values in fields.items():
-            values[rows, columns] = table[name].to_numpy()
-        actions = pd.read_csv(self.path / "actions.csv").query("split != 1")
-        caps = pd.read_csv(self.path / "market-caps.csv", parse_dates=["date"])
-        factors = pd.read_csv(next((self.path / "factors").iterdir()), skiprows=4, index_col=0, dtype=str)
-        factors = factors[factors.index.str.fullmatch(r"\d{6}", na=False)].astype(float) / 100
-        factors.index = pd.to_datetime(factors.index, format="%Y%m") + pd.offsets.MonthEnd(0)
-        return Market(
-            dates.astype("datetime64[D]"),
-            tuple(names),
-            **fields,
-            splits=tuple(
-                StockSplit(r.symbol, date.fromisoformat(r.date), r.split) for r in actions.itertuples()
-            ),
-            membership=self.membership(),
-            sectors=pd.read_csv(self.path / "sectors.csv", index_col="symbol")["sector"].to_dict(),
-            caps=caps.pivot_table(index="date", columns="symbol", values="market_cap"),
-            factors=factors[list(FACTORS)],
+        reference = self._reference
+        bars, seen = self._bars(symbols, start, end)
+        absent = [symbol for symbol in symbols or () if seen.isdisjoint(self._names(symbol))]
+        if absent:
+            seen = {symbol for file in self._files for symbol in file.symbols()}
+        if self._skipped:
+            bars.notes.append(f"Files without prices are left out: {tidy.some(self._skipped)}.")
+        market = Market(
+            bars.dates,
+            tuple(bars.symbols),
+            *(bars.tables[name] for name in FIELDS),
+            membership=reference.membership,
+            sectors=reference.sectors,
+            caps=reference.caps,
+            factors=reference.factors,
+            aliases=reference.aliases,
+            unknown=frozenset(symbol for symbol in absent if seen.isdisjoint(self._names(symbol))),
         )
+        splits = {
+            (name, split.day): split._replace(symbol=name)
+            for split in bars.splits + reference.splits
+            for name in market.resolve([split.symbol])
+            if split.day >= start
+        }
+        if missed := [f"{s.symbol} ({s.day})" for s in splits.values() if shows_in_prices(market, s)]:
+            bars.notes.append(
+                f"Prices look unadjusted for a listed split: {tidy.some(missed)}. Use split-adjusted prices."
+            )
+        pa.default_memory_pool().release_unused()
+        return replace(market, splits=tuple(sorted(splits.values())), notes=tuple(bars.notes))
 
     def latest_prices(self, symbols: Collection[str], day: date) -> dict[str, float]:
-        market = self.load(symbols, day, day)
-        return {s: float(market.open[0, market.columns[s]]) for s in symbols if s in market.columns}
+        """The day's opens."""
+        bars, _ = self._bars(symbols, day, day)
+        opens = dict(zip(bars.symbols, bars.tables["open"].ravel().tolist(), strict=True))
+        found = ((s, opens.get(name, 0)) for s in symbols for name in reversed(self._names(s)))
+        return {symbol: price for symbol, price in found if price > 0}
+
+    def _names(self, symbol: str) -> tuple[str, ...]:
+        alias = self._reference.aliases.get(symbol)
+        return (*spellings(symbol), alias) if alias else spellings(symbol)
+
+    def _bars(self, symbols: Collection[str] | None, start: date, end: date) -> tuple[tidy.Bars, set[str]]:
+        wanted = None if symbols is None else {name for symbol in symbols for name in self._names(symbol)}
+        adjusted = self._reference.lists_actions and not any("split" in file.fields for file in self._files)
+        # Later splits rescale earlier prices, and every period must come out on the same scale.
+        last = end if adjusted else date.max
+        grid = Grid(self._rows(wanted, start, last), wanted, start, last)
+        bars = tidy.Bars.of(grid)
+        tidy.drop_impossible(bars)
+        tidy.drop_closed_days(bars)
+        tidy.join_renamed(bars)
+        if not adjusted:
+            tidy.apply_splits(bars)
+        elif not any({"adj_close", "dividend"} & file.fields for file in self._files):
+            bars.tables["dividend"] = self._listed_dividends(bars)
+        tidy.fill_gaps(bars)
+        rows = bars.dates <= np.datetime64(end)
+        bars.keep(rows, (bars.tables["close"][: rows.sum()] > 0).any(axis=0))
+        return bars, grid.seen
+
+    def _listed_dividends(self, bars: tidy.Bars) -> np.ndarray:
+        paid = np.zeros_like(bars.tables["close"])
+        rows = {day: row for row, day in enumerate(bars.dates.tolist())}
+        columns = {name: column for column, symbol in enumerate(bars.symbols) for name in spellings(symbol)}
+        for symbol, day, amount in self._reference.dividends():
+            if symbol in columns and day in rows and amount > 0:
+                paid[rows[day], columns[symbol]] += amount
+        return paid
+
+    def _rows(self, wanted: set[str] | None, start: date, end: date) -> Iterator[Rows]:
+        for done, file in enumerate(self._files, 1):
+            if wanted is None or not isinstance(file, CsvBars) or file.only is None or file.only in wanted:
+                yield from file.rows(start, end)
+            if self._progress:
+                self._progress(done, len(self._files))
+
+    @cached_property
+    def _files(self) -> list[ParquetBars | CsvBars]:
+        if not self.path.is_dir():
+            return [_open(self.path)]
+        files = []
+        for path in self._price_files():
+            try:
+                files.append(_open(path))
+            except NoPrices:
+                if path.stem.isupper() and symbol_in_name(path) and path.suffix.lower() != ".txt":
+                    raise
+                self._skipped.append(path.name)
+        if not files:
+            raise DataError(
+                f"{self.path} holds no prices. It needs a prices folder, or files named like AAPL.csv "
+                "with date and close columns."
+            )
+        return files
+
+    def _price_files(self) -> list[Path]:
+        if (self.path / "prices").is_dir():
+            found = list(self.path.glob("prices/**/*"))
+        else:
+            found = [*self.path.glob("*"), *self.path.glob("*=*/**/*")]  # the second as Arrow partitions
+        return sorted(
+            path
+            for path in found
+            if path.suffix.lower() in PARQUET + TEXT
+            and path.name not in COLUMNS
+            and not path.name.startswith((".", "~$"))
+            and path.is_file()
+        )
+
+
+def _open(path: Path) -> ParquetBars | CsvBars:
+    return ParquetBars(path) if path.suffix.lower() in PARQUET else CsvBars(path)

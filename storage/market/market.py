@@ -1,6 +1,6 @@
 """Daily bars as dense tables, with the reference data that goes with them."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -14,6 +14,7 @@ from storage.market.renames import spellings
 BENCHMARK = "SPY"
 FIELDS = ("open", "high", "low", "close", "adj_close", "volume")
 FACTORS = ("Mkt-RF", "SMB", "HML", "RMW", "CMA", "RF")
+Progress = Callable[[int, int], None]  # called with the steps done and the steps in all
 
 
 class StockSplit(NamedTuple):
@@ -58,6 +59,7 @@ class Market:
     unknown: frozenset[str] = frozenset()  # asked for, but the source has no such symbol on any date
     failed: frozenset[str] = frozenset()  # asked for, but the download failed
     notes: tuple[str, ...] = ()  # what the user should know about this data
+    aliases: Mapping[str, str] = field(default_factory=dict)  # the source's own renames: other name to symbol
 
     @cached_property
     def days(self) -> list[date]:
@@ -67,7 +69,8 @@ class Market:
     def columns(self) -> dict[str, int]:
         """Column by symbol, under its former and later names too."""
         own = {symbol: column for column, symbol in enumerate(self.symbols)}
-        return {name: column for symbol, column in own.items() for name in spellings(symbol)} | own
+        aliased = {name: own[symbol] for name, symbol in self.aliases.items() if symbol in own}
+        return {name: column for symbol, column in own.items() for name in spellings(symbol)} | aliased | own
 
     def resolve(self, symbols: Iterable[str]) -> list[str]:
         """Those that have a column, once each, in this market's spelling."""

@@ -4,7 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
+
+from storage.market.dividends import forward_fill
 from storage.market.market import BENCHMARK, Market
+from storage.market.splits import shows_in_prices
+from storage.market.tidy import some
+
+WEEK, MONTH = 5, 23  # sessions; MONTH covers the time since a monthly decision
+JUMP = 0.3
+MOST_FAILING = 0.1
 
 
 @dataclass(frozen=True)
@@ -17,13 +26,83 @@ class Quality:
 
 def check(market: Market, symbols: Sequence[str], as_of: date) -> Quality:
     """Judge `symbols` and the benchmark on bars up to `as_of`, never on later ones."""
-    row = market.rows_through(as_of) - 1
-    if row < 0 or market.days[row] != as_of or BENCHMARK not in market.columns:
-        return Quality(
-            [], dict.fromkeys(symbols, "no bar"), {}, f"the data has no bar for {BENCHMARK} on {as_of}"
-        )
-    priced = (market.close[row] > 0).tolist()
-    bad = {
-        s: f"no bar on {as_of}" for s in symbols if s not in market.columns or not priced[market.columns[s]]
-    }
-    return Quality(market.resolve(s for s in symbols if s not in bad), bad, {}, None)
+    stop, columns = market.rows_through(as_of), market.columns
+    if not stop or market.days[stop - 1] != as_of or BENCHMARK not in columns:
+        ends = f" (its last is on {market.days[stop - 1]})" if stop and BENCHMARK in columns else ""
+        why = f"the data has no bar for {BENCHMARK} on {as_of}{ends}"
+        return Quality([], dict.fromkeys(symbols, f"no bar on {as_of}"), {}, why)
+
+    recent = _Recent(market, stop, [columns[s] for s in (*symbols, BENCHMARK) if s in columns])
+    faults, fresh = recent.faults()
+    bad, failing = {}, []
+    for symbol in symbols:
+        column = columns.get(symbol)
+        if column is None or column in faults:
+            if failed := symbol in market.failed:
+                bad[symbol] = "its download failed"
+            else:
+                bad[symbol] = "no prices" if column is None else faults[column]
+            if failed or column in fresh:
+                failing.append(symbol)
+    sound = market.resolve(symbol for symbol in symbols if symbol not in bad)
+    warnings = {market.symbols[c]: why for c, why in recent.oddities().items() if c not in faults}
+
+    # Symbols that have long had no prices are a gap in coverage, which waiting will not close.
+    defer, live = None, len(sound) + len(failing)
+    if columns[BENCHMARK] in faults:
+        defer = f"{BENCHMARK}, the benchmark, has bad data: {faults[columns[BENCHMARK]]}"
+    elif len(failing) > MOST_FAILING * live:
+        defer = f"{len(failing)} of {live} symbols failed to download or went bad this week: {some(failing)}"
+    elif symbols and not sound:
+        defer = f"none of the symbols has sound prices on {as_of}"
+    return Quality(sound, bad, warnings, defer)
+
+
+class _Recent:
+    """The last month of some columns. Findings are keyed by the market's column."""
+
+    def __init__(self, market: Market, stop: int, columns: list[int]) -> None:
+        rows = slice(max(stop - MONTH - 1, 0), stop)
+        self.market, self.columns, self.days = market, columns, market.days[rows]
+        picked = np.array(columns)
+        self.close = market.close[rows].take(picked, axis=1)
+        self.adjusted = market.adj_close[rows].take(picked, axis=1)
+        self.priced = (self.close > 0) & (self.adjusted > 0) & np.isfinite(self.close + self.adjusted)
+        week = self.close[-WEEK - 1 :]
+        self.flat = (week == week[-1]).all(axis=0) & (len(week) > WEEK)
+        self.untraded = (market.volume[rows][-WEEK:].take(picked, axis=1) == 0).all(axis=0)
+
+    def faults(self) -> tuple[dict[int, str], set[int]]:
+        """Why each bad column is bad, and which of them went bad within the last week."""
+        days, faults, fresh = self.days, {}, set()
+        for i in np.flatnonzero(self.flat & self.untraded).tolist():
+            faults[self.columns[i]] = "stale: no trade and no change in price for a week"
+        for split in self.market.splits:
+            if days[0] < split.day <= days[-1] and shows_in_prices(self.market, split):
+                column = self.market.columns[split.symbol]
+                faults[column] = f"prices are not adjusted for its {split.ratio:g}:1 split on {split.day}"
+                if split.day >= days[-WEEK:][0]:
+                    fresh.add(column)
+        last = len(days) - 1 - self.priced[::-1].argmax(axis=0)
+        for i in np.flatnonzero(~self.priced[-1]).tolist():
+            ever = self.priced[last[i], i]
+            faults[self.columns[i]] = f"no bar since {days[last[i]]}" if ever else f"no bar on {days[-1]}"
+            if ever and last[i] >= len(days) - 1 - WEEK:
+                fresh.add(self.columns[i])
+        impossible = ((self.close <= 0) | (self.adjusted <= 0))[-WEEK:]
+        for i in np.flatnonzero(impossible.any(axis=0)).tolist():
+            faults[self.columns[i]] = f"a non-positive price on {days[-WEEK:][impossible[:, i].argmax()]}"
+            fresh.add(self.columns[i])
+        return faults, fresh
+
+    def oddities(self) -> dict[int, str]:
+        """Real prices do these things too, so they block nothing."""
+        found = {self.columns[i]: "its price has not changed for a week" for i in np.flatnonzero(self.flat)}
+        prices = forward_fill(np.where(self.priced, self.adjusted, np.nan))
+        gaps = (~self.priced & (prices > 0)).sum(axis=0)
+        for i in np.flatnonzero(gaps).tolist():
+            found[self.columns[i]] = f"{gaps[i]} of its last {len(self.days)} bars are missing"
+        moves = prices[1:] / prices[:-1] - 1
+        for row, i in np.argwhere(np.abs(moves) > JUMP).tolist():
+            found[self.columns[i]] = f"moved {moves[row, i]:+.0%} on {self.days[row + 1]}"
+        return found

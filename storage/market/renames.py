@@ -1,11 +1,44 @@
 """Ticker changes, so that a company is one position and one history under either name."""
 
-RENAMES = {"FB": "META", "BK": "BNY"}
+from datetime import date
+
+# Each company's tickers, newest first. FB now names a fund, but whoever lists it among stocks means Meta.
+_CHAINS = """
+    AABA<YHOO ANDV<TSO BALL<BLL BFH<ADS BKR<BHGE BNY<BK CBRE<CBG COR<ABC CPAY<FLT CPRI<KORS CTRA<COG
+    DAY<CDAY DD<DWDP DINO<HFC DOC<PEAK DXC<CSC EG<RE ELV<ANTM FBIN<FBHS FISV<FI GAP<GPS GEN<NLOK<SYMC
+    GL<TMK J<JEC JEF<LUK KDP<DPS LHX<HRS LUMN<CTL MDLZ<KFT META<FB MRSH<MMC PSKY<PARA<VIAC<CBS RTX<UTX
+    RVTY<PKI SPGI<MHFI TNL<WYND<WYN TPR<COH VTRS<MYL WBA<WAG WBD<DISCA WELL<HCN WTW<WLTW XYZ<SQ ZBH<ZMH
+"""
+# Tickers that went on to name another security. They mean the first company only up to the change.
+_REUSED = {
+    "AA": ("HWM", date(2016, 11, 1)),
+    "ACE": ("CB", date(2016, 1, 15)),
+    "ARNC": ("HWM", date(2020, 4, 1)),
+    "BBT": ("TFC", date(2019, 12, 9)),
+    "DLPH": ("APTV", date(2017, 12, 5)),
+    "HCP": ("DOC", date(2019, 11, 5)),
+    "IR": ("TT", date(2020, 3, 2)),
+    "LB": ("BBWI", date(2021, 8, 3)),
+    "PCLN": ("BKNG", date(2018, 2, 27)),
+    "PX": ("LIN", date(2018, 10, 31)),
+    "Q": ("IQV", date(2017, 11, 15)),
+}
+_NAMES = {name: tuple(chain.split("<")) for chain in _CHAINS.split() for name in chain.split("<")}
+
+
+def newest_first(symbol: str) -> tuple[str, ...]:
+    """Every name of the company, from today's back."""
+    return _NAMES.get(symbol) or (symbol,)
 
 
 def spellings(symbol: str) -> tuple[str, ...]:
     """Every name of the company, `symbol` first."""
-    return _SPELLINGS.get(symbol) or (symbol,)
+    if symbol not in _NAMES:
+        return (symbol,)
+    return (symbol, *(name for name in _NAMES[symbol] if name != symbol))
 
 
-_SPELLINGS = {a: (a, b) for pair in RENAMES.items() for a, b in (pair, pair[::-1])}
+def current_name(symbol: str, used_on: date = date.max) -> str:
+    """Today's ticker of the company that went by `symbol` on that day."""
+    later, changed = _REUSED.get(symbol, (symbol, date.min))
+    return newest_first(later if used_on < changed else symbol)[0]

@@ -1,0 +1,127 @@
+"""Lays rows of bars out as tables with a row per date and a column per symbol."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+
+from storage.errors import DataError
+from storage.market.sheet import Titles
+
+BAR_TITLES: Titles = {
+    "date": ("date", "exchangedate", "tradedate", "timestamp", "datetime", "time", "day", "indexlevel0"),
+    "symbol": ("symbol", "ticker", "tickersymbol", "tic", "code", "stock", "name"),
+    "open": ("open", "openprice"),
+    "high": ("high", "highprice"),
+    "low": ("low", "lowprice"),
+    "close": ("close", "closelast", "closeprice", "closingprice", "last", "lastprice", "price"),
+    "adj_close": ("adjclose", "adjustedclose", "closeadj", "adjcloseprice"),
+    "volume": ("volume", "vol"),
+    "dividend": ("dividend", "dividends", "dividendamount", "divcash", "exdividend"),
+    "split": ("split", "splits", "stocksplits", "splitcoefficient", "splitfactor", "splitratio"),
+}
+MAX_CELLS = 100_000_000  # dates times symbols: 4.8 GB in six tables
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some of a file's bars. Values are read a column at a time, to keep the peak of memory low."""
+
+    path: Path
+    days: np.ndarray  # since 1970
+    codes: np.ndarray  # into `symbols`
+    symbols: list[str]
+    fields: Collection[str]
+    read: Callable[[str], np.ndarray]
+    lines: np.ndarray | None = None  # in a text file
+
+
+@dataclass
+class _Placed:
+    rows: Rows
+    kept: np.ndarray | slice
+    cells: np.ndarray
+
+
+def day_number(day: date) -> int:
+    return day.toordinal() - date(1970, 1, 1).toordinal()
+
+
+class Grid:
+    """Only dates and symbols that have a row from `start` to `end` get a place."""
+
+    def __init__(self, parts: Iterable[Rows], wanted: Collection[str] | None, start: date, end: date) -> None:
+        first, last = day_number(start), day_number(end)
+        self.seen: set[str] = set()  # on any date
+        picked, days, names = [], set(), set()
+        for rows in parts:
+            self.seen.update(rows.symbols)
+            listed = np.array([wanted is None or symbol in wanted for symbol in rows.symbols], dtype=bool)
+            keep = (rows.days >= first) & (rows.days <= last) & listed.take(rows.codes)
+            if keep.any():
+                kept = slice(None) if keep.all() else keep
+                days.update(_distinct(rows.days[kept]))
+                names.update(rows.symbols[code] for code in _distinct(rows.codes[kept]))
+                picked.append((rows, kept))
+        self.dates = np.array(sorted(days), dtype="datetime64[D]")
+        self.symbols = sorted(names)
+        self.fields = {name for rows, _ in picked for name in rows.fields}
+        self._shape = (len(days), len(names))
+        if len(days) * len(names) > MAX_CELLS:
+            raise DataError(
+                f"{len(names):,} symbols over {len(days):,} days are over the limit of {MAX_CELLS:,} bars. "
+                "Choose a smaller universe or fewer years."
+            )
+        self._placed = self._place(picked) if picked else []
+        taken = np.zeros(len(days) * len(names), dtype=bool)
+        for part in self._placed:
+            taken[part.cells] = True
+        self._repeats = np.count_nonzero(taken) < sum(len(part.cells) for part in self._placed)
+
+    def _place(self, picked: list[tuple[Rows, np.ndarray | slice]]) -> list[_Placed]:
+        days = self.dates.astype(np.int32)
+        row_start = np.zeros(days[-1] - days[0] + 1, dtype=np.int32)
+        row_start[days - days[0]] = np.arange(len(days)) * len(self.symbols)
+        column = {symbol: index for index, symbol in enumerate(self.symbols)}
+        placed = []
+        for rows, kept in picked:
+            cells = row_start.take(rows.days[kept] - days[0])
+            cells += np.array([column.get(s, 0) for s in rows.symbols], dtype=np.int32).take(rows.codes[kept])
+            placed.append(_Placed(rows, kept, cells))
+        return placed
+
+    def table(self, field: str) -> np.ndarray:
+        """NaN where no file has a value."""
+        flat = np.full(self._shape[0] * self._shape[1], np.nan)
+        for part in self._placed:
+            if field in part.rows.fields:
+                values = part.rows.read(field)[part.kept]
+                if self._repeats:
+                    self._put_checked(flat, part, values, field)
+                else:
+                    flat[part.cells] = values
+        return flat.reshape(self._shape)
+
+    def _put_checked(self, flat: np.ndarray, part: _Placed, values: np.ndarray, field: str) -> None:
+        """A bar may be given twice, as in overlapping exports, but not with different values."""
+        earlier, given = flat[part.cells], ~np.isnan(values)
+        flat[part.cells[given]] = values[given]
+        for other in (earlier, flat[part.cells]):
+            if (clash := np.abs(other - values) > 1e-6 * np.abs(values)).any():
+                index = clash.argmax()
+                row, column = divmod(part.cells[index], len(self.symbols))
+                line = "" if part.rows.lines is None else f", line {part.rows.lines[part.kept][index]}"
+                raise DataError(
+                    f"{part.rows.path}{line}: {self.symbols[column]} has duplicate bars on {self.dates[row]}, "
+                    f"with {field} {values[index]:.10g} and {other[index]:.10g}. Keep one daily bar."
+                )
+
+
+def _distinct(values: np.ndarray) -> list[int]:
+    """Quicker than sorting, as the values span a short range."""
+    low = int(values.min())
+    present = np.zeros(int(values.max()) - low + 1, dtype=bool)
+    present[values - low] = True
+    return (np.flatnonzero(present) + low).tolist()
