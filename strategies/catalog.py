@@ -11,6 +11,7 @@ BUILT_IN = {
     "kmeans": "KMeansMomentum",
     "replicate": "Replicate",
     "clustered": "Clustered",
+    "tracker": "Tracker",
     "equal": "Equal",
     "weights": "Weights",
 }

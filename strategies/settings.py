@@ -42,7 +42,7 @@ class ReplicateSettings(SeededSettings):
 class TrackerSettings(StrategySettings):
     tracker_names: int = Field(20, ge=1, le=100, description="Most stocks that the tracker holds.")
     tracker_turnover: float = Field(
-        0.1, ge=0, le=1, description="Most that the tracker chooses to trade in a month, one-way."
+        0.12, ge=0, le=1, description="Most that the tracker chooses to trade in a month, one-way."
     )
 
 
