@@ -11,6 +11,7 @@ from strategies.view import MarketView
 
 class Ensemble(Strategy):
     name = "ensemble"
+    uses_caps = False
     Settings: ClassVar[type[EnsembleSettings]] = EnsembleSettings
     settings: EnsembleSettings
 

@@ -11,7 +11,7 @@ from strategies.sharpe import max_sharpe
 from strategies.view import MarketView
 
 ANCHORS = (30, 45, 55, 70)
-RSI, ATR = FEATURES.index("rsi"), FEATURES.index("atr")
+RSI = FEATURES.index("rsi")
 MAX_STEPS = 300
 NO_BETAS = "The data has too few months of Fama-French factors, so the clusters ignore the five betas"
 
@@ -19,6 +19,7 @@ NO_BETAS = "The data has too few months of Fama-French factors, so the clusters 
 class KMeansMomentum(Strategy):
     name = "kmeans"
     universe = "sp500"
+    uses_caps = False
     history = HISTORY
     Settings = KMeansSettings
     settings: KMeansSettings
@@ -31,26 +32,20 @@ class KMeansMomentum(Strategy):
                 f"are {len(table.values)}. Widen the universe, choose a later date or add earlier prices."
             )
         labels, centres = anchored_clusters(table.values)
-        held = labels == labels.max()
+        top = int(labels.max())
+        held = labels == top
         prices = bridged(view.adj_close.to_numpy()[:, table.columns[held]], limit=None)
         weights, failure = max_sharpe(prices[monthly_rows(view)[-13] :], self.settings.kmeans_max_weight)
         symbols = np.array(view.symbols)[table.columns]
-        picks = symbols[held].tolist()
+        reasons = {}
+        for symbol, label, row in zip(symbols.tolist(), labels.tolist(), table.values.tolist(), strict=True):
+            features = dict(zip(FEATURES, row, strict=True))
+            kept = features if label == top else {name: features[name] for name in ("rsi", "atr")}
+            reasons[symbol] = {"cluster": label, "features": kept}
         return Selection(
-            weights=dict(zip(picks, weights.tolist(), strict=True)),
-            reasons={
-                symbol: {"features": dict(zip(FEATURES, row, strict=True))}
-                for symbol, row in zip(picks, table.values[held].round(6).tolist(), strict=True)
-            },
-            details={
-                "cluster_rsi": centres[:, RSI].round(2).tolist(),
-                "map": {
-                    "symbols": symbols.tolist(),
-                    "cluster": labels.tolist(),
-                    "rsi": table.values[:, RSI].round(2).tolist(),
-                    "atr": table.values[:, ATR].round(2).tolist(),
-                },
-            },
+            weights=dict(zip(symbols[held].tolist(), weights.tolist(), strict=True)),
+            reasons=reasons,
+            details={"cluster_rsi": centres[:, RSI].tolist()},
             fallback="; ".join(filter(None, [failure, None if table.has_betas else NO_BETAS])) or None,
         )
 

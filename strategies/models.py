@@ -49,41 +49,39 @@ def vote(train: np.ndarray, labels: np.ndarray, rows: np.ndarray, settings: Ense
 def _lightgbm_trees(
     train: np.ndarray, labels: np.ndarray, rows: np.ndarray, settings: EnsembleSettings
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    # One thread and one histogram layout give the same trees on any number of cores.
     common: dict[str, Any] = {
+        # Squared error on 0/1 labels picks the splits that scikit-learn does: Gini's in the forest, and the
+        # residuals' in boosting, where a step then moves a probability as far as log loss would.
+        "objective": "regression",
         "seed": settings.seed,
+        # One thread and one histogram layout give the same trees on any number of cores.
         "num_threads": 1,
         "deterministic": True,
         "force_col_wise": True,
         "verbosity": -1,
         "min_data_in_leaf": 1,
         "min_data_in_bin": 1,
-        "max_bin": 127,
     }
-    data = lightgbm.Dataset(train, labels, params=common)
-    # Squared error on 0/1 labels splits as Gini does, and its leaves are class shares, as in scikit-learn.
-    forest_params = {
-        "boosting": "rf",
-        "objective": "regression",
-        "max_depth": FOREST_DEPTH,
-        "num_leaves": 2**FOREST_DEPTH,
-        "bagging_fraction": 0.632,
-        "bagging_freq": 1,
-        "feature_fraction_bynode": 0.3,
-    }
-    boosting_params = {
-        "objective": "binary",
-        "max_depth": BOOSTING_DEPTH,
-        "num_leaves": 2**BOOSTING_DEPTH,
-        "learning_rate": LEARNING_RATE,
-    }
-    forest = lightgbm.train(common | forest_params, data, settings.forest_trees, keep_training_booster=True)
-    boosting = lightgbm.train(
-        common | boosting_params, data, settings.boosting_rounds, keep_training_booster=True
+
+    def fit(rounds: int, depth: int, **own: Any) -> Any:
+        params = common | own | {"max_depth": depth, "num_leaves": 2**depth}
+        data = lightgbm.Dataset(train, labels, params=params)
+        return lightgbm.train(params, data, rounds, keep_training_booster=True)
+
+    forest = fit(
+        settings.forest_trees,
+        FOREST_DEPTH,
+        boosting="rf",
+        bagging_fraction=0.632,
+        bagging_freq=1,
+        feature_fraction_bynode=0.3,
+        max_bin=127,
     )
+    # A forest averages coarse thresholds away; boosting builds on each one, so it needs them almost exact.
+    boosting = fit(settings.boosting_rounds, BOOSTING_DEPTH, learning_rate=LEARNING_RATE, max_bin=1023)
     return (
-        np.clip(np.asarray(forest.predict(rows, num_threads=1)), 0, 1),
-        np.asarray(boosting.predict(rows, num_threads=1)),
+        np.clip(forest.predict(rows, num_threads=1), 0, 1),
+        np.clip(boosting.predict(rows, num_threads=1), 0, 1),
         forest.feature_importance("gain"),
     )
 

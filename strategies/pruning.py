@@ -33,6 +33,8 @@ def history_needed(settings: ClusterSettings) -> int:
 
 def recent_returns(view: MarketView, sessions: int) -> pd.DataFrame:
     """The last daily returns, a column per stock that has them all and moved at all."""
+    if len(view.close) <= sessions:
+        return pd.DataFrame(index=view.close.index)
     returns = daily_returns(bridged(view.adj_close.to_numpy()))[-sessions:]
     return pd.DataFrame(returns, view.close.index[-sessions:], view.symbols).loc[:, returns.std(axis=0) > 0]
 

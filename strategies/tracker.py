@@ -16,6 +16,7 @@ class Tracker(Strategy):
     universe = "sp500"
     regime_scaled = False
     uses_previous = True
+    uses_caps = False
     history = WINDOW + 1
     Settings = TrackerSettings
     settings: TrackerSettings
@@ -34,12 +35,12 @@ class Tracker(Strategy):
             weights = first_portfolio(risk.covariance, size)
         else:
             weights = next_portfolio(risk.covariance, before, size, self.settings.tracker_turnover)
-        picks = {risk.symbols[row]: row for row in np.flatnonzero(weights)}
+        rows = {risk.symbols[row]: row for row in np.flatnonzero(weights + before)}
         return Selection(
-            weights={symbol: float(weights[row]) for symbol, row in picks.items()},
+            weights={symbol: float(weights[row]) for symbol, row in rows.items() if weights[row]},
             reasons={
                 symbol: {"index_weight": float(risk.index_weights[row]), "weight_before": float(before[row])}
-                for symbol, row in picks.items()
+                for symbol, row in rows.items()
             },
             details={
                 "as_of": view.as_of.isoformat(),

@@ -1,3 +1,85 @@
+"""`kellybot clusters`: which stocks move together."""
+
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
 import typer
 
+from bot.cli import options
+from bot.cli.output import print_json, print_table, say
+from bot.formats import MISSING, percent
+
+if TYPE_CHECKING:
+    from bot.research.clusters import Study
+
 app = typer.Typer()
+SHOWN_MEMBERS = 4
+
+
+@app.command()
+def clusters(
+    as_of: Annotated[date, options.day_option("--as-of", "Cluster on prices up to this day.")],
+    prune: Annotated[
+        Literal["none", "clusters", "points"] | None,
+        typer.Option(help="Remove unhealthy clusters, or points (the default)."),
+    ] = None,
+    features: Annotated[
+        Literal["returns", "technical"] | None,
+        typer.Option(help="Daily returns (the default), or the ensemble's ten features."),
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write the graphs as an HTML page.")
+    ] = None,
+    data: options.Data = None,
+    universe: options.Universe = None,
+    assignments: options.Set = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find groups of stocks that move together, and check that they hold.
+
+    \b
+    Example:
+      kellybot clusters --as-of 2023-12-29 --prune points --report clusters.html
+    """
+    settings = options.settings_from(
+        assignments, data=data, universe=universe, cluster_prune=prune, cluster_features=features
+    )
+    from bot.research.clusters import study_clusters
+    from bot.sources import open_source
+
+    study = study_clusters(settings, open_source(settings), as_of)
+    if report:
+        from bot.reports.pictures_clusters import write_cluster_report
+
+        write_cluster_report(report.expanduser(), study)
+        say(f"Wrote {report}", error=True)
+    if as_json:
+        print_json(study.as_json())
+    else:
+        _show(study)
+
+
+def _show(study: "Study") -> None:
+    from bot.reports.pictures_text import comparison, headline, legend
+
+    say(headline(study) + "\n")
+    print_table(
+        ["cluster", "stocks", "health", "main sector", "share", "healthiest"],
+        [
+            [
+                str(group.label),
+                str(len(group.members)),
+                f"{group.health:.2f}",
+                group.sector or MISSING,
+                percent(group.sector_share),
+                " ".join(group.members[:SHOWN_MEMBERS]),
+            ]
+            for group in study.groups(study.pruned)
+        ],
+        left=(3, 5),
+    )
+    say()
+    header, *rows = comparison(study)
+    print_table(header, rows)
+    say("\n" + "\n".join([legend(study), *study.notes]))
