@@ -6,7 +6,7 @@ arranges that. Results are NaN until an indicator has enough bars.
 
 import numpy as np
 
-BLOCK = 32  # rows that one matrix product smooths
+BLOCK = 16  # rows that one matrix product smooths
 
 
 def close_gaps(*fields: np.ndarray) -> None:
@@ -22,7 +22,7 @@ def close_gaps(*fields: np.ndarray) -> None:
 def smooth(values: np.ndarray, span: int, rate: float) -> np.ndarray:
     """An exponential mean that starts from the plain mean of each column's first `span` values."""
     count, columns = len(values), np.arange(values.shape[1])
-    starts = np.isfinite(values).argmax(axis=0) + span - 1
+    starts = np.isnan(values).sum(axis=0, dtype=np.int32) + span - 1
     level = values[np.minimum(starts - np.arange(span)[:, None], count - 1), columns].mean(axis=0)
     head = slice(0, starts.max() + 1)
     rows = np.arange(count)[head, None]
@@ -50,7 +50,9 @@ def rsi(close: np.ndarray, span: int) -> np.ndarray:
 def atr(high: np.ndarray, low: np.ndarray, close: np.ndarray, span: int) -> np.ndarray:
     """Wilder's average true range."""
     before = _previous(close)
-    return smooth(np.maximum(high, before) - np.minimum(low, before), span, 1 / span)
+    ranges = np.maximum(high, before)
+    ranges -= np.minimum(low, before, out=before)
+    return smooth(ranges, span, 1 / span)
 
 
 def macd(close: np.ndarray, fast: int = 12, slow: int = 26) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The liquidity filter and the 18 features of `kmeans`."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,6 +15,7 @@ TECHNICAL = ("garman_klass", "rsi", "bollinger_low", "bollinger_mid", "bollinger
 FEATURES = (*TECHNICAL, *(f"return_{months}m" for months in HORIZONS), *(f"beta_{name}" for name in FACTORS))
 LIQUIDITY_MONTHS, MIN_MONTHS = 60, 12
 HISTORY = MONTH * (LIQUIDITY_MONTHS + 1)
+RSI_BARS = 400  # older ones weigh about a billionth
 TAIL = 0.005  # winsorised at each end
 
 
@@ -50,10 +52,13 @@ def feature_table(view: MarketView, stocks: int) -> Table:
 def dollar_volume(view: MarketView, rows: np.ndarray) -> np.ndarray:
     """The mean over the months between `rows` of mean daily dollar volume; NaN under 12 months."""
     close, volume = view.close.to_numpy(), view.volume.to_numpy()
-    months = []
-    for first, stop in zip(rows[:-1] + 1, rows[1:] + 1, strict=True):
-        months.append(_mean(close[first:stop] * volume[first:stop]))
-    return np.where(np.isfinite(months).sum(axis=0) >= MIN_MONTHS, _mean(np.array(months)), np.nan)
+    total, months = np.zeros((2, close.shape[1]))
+    for first, stop in pairwise(rows + 1):
+        dollars = close[first:stop] * volume[first:stop]
+        days = (dollars >= 0).sum(axis=0, dtype=np.int8)
+        total += np.fmax(dollars, 0, out=dollars).sum(axis=0) / np.maximum(days, 1)
+        months += days > 0
+    return total / np.where(months >= MIN_MONTHS, months, np.nan)
 
 
 def winsorise(returns: np.ndarray) -> np.ndarray:
@@ -67,17 +72,21 @@ def winsorise(returns: np.ndarray) -> np.ndarray:
 
 
 def _technical(view: MarketView, columns: np.ndarray) -> list[np.ndarray]:
-    frames = (view.open, view.high, view.low, view.close, view.adj_close)
-    open, high, low, close, adjusted = bars = [frame.to_numpy().take(columns, axis=1) for frame in frames]
+    frames = (view.high, view.low, view.close, view.adj_close)
+    recent = [frame.to_numpy()[-MONTH:, columns] for frame in (view.open, *frames[:3])]
+    high, low, close, price = bars = [frame.to_numpy().take(columns, axis=1) for frame in frames]
+    indicators.close_gaps(*recent)
     indicators.close_gaps(*bars)
     # Scaled to end on the last close, as they do live: adj_close's level embeds later dividends.
-    price = adjusted * (close[-1] / adjusted[-1])
-    scale = price / close
+    price *= close[-1] / price[-1]
+    scale = np.divide(price, close, out=close)  # in place, as fresh memory costs more than the arithmetic
+    high *= scale
+    low *= scale
     return [
-        indicators.garman_klass(open[-1], high[-1], low[-1], close[-1]),
-        indicators.rsi(price, 20)[-1],
+        indicators.garman_klass(*(field[-1] for field in recent)),
+        indicators.rsi(price[-RSI_BARS:], 20)[-1],
         *indicators.bollinger(np.log1p(price[-20:])),
-        _last_z_score(indicators.atr(high * scale, low * scale, price, 14)),
+        _last_z_score(indicators.atr(high, low, price, 14)),
         _last_z_score(indicators.macd(price)),
     ]
 
@@ -98,13 +107,10 @@ def _prices_on(price: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _last_z_score(values: np.ndarray) -> np.ndarray:
-    """The last value against the stock's own past."""
-    deviation = values - _mean(values)
-    return deviation[-1] / np.maximum(np.sqrt(_mean(deviation**2, lost=1)), 1e-12)
-
-
-def _mean(values: np.ndarray, lost: int = 0) -> np.ndarray:
-    """Column means that skip NaN, without nanmean's warning for an empty column."""
-    known = values == values
-    count = len(values) - lost if known.all() else known.sum(axis=0) - lost
-    return np.where(known, values, 0).sum(axis=0) / np.where(count > 0, count, np.nan)
+    """The last value against the stock's own past. Overwrites `values`."""
+    missing = np.isnan(values)
+    count = np.maximum(len(values) - missing.sum(axis=0, dtype=np.int32), 2)
+    values[missing] = 0
+    mean = values.sum(axis=0) / count
+    variance = (np.einsum("ij,ij->j", values, values) - count * mean**2) / (count - 1)
+    return np.where(missing[-1], np.nan, (values[-1] - mean) / np.sqrt(np.maximum(variance, 1e-18)))

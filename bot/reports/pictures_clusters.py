@@ -52,6 +52,6 @@ def _graph(study: Study, clustering: Clustering, start: pd.DataFrame) -> tuple[F
         sectors = study.sectors[group.members].fillna("no sector")
         notes = [f"{sectors[s]}, health {clustering.health[s]:.2f}" for s in group.members]
         name = plain_text(f"{group.label} {group.sector or ''}")
-        x, y = places.loc[group.members].to_numpy().T
-        traces.append(dots(x, y, group.members, notes, colour(shade)) | {"name": name})
+        trace = dots(places.loc[group.members].to_numpy(), group.members, notes, colour(shade))
+        traces.append(trace | {"name": name})
     return {"data": traces, "layout": {"height": 680, "hovermode": "closest", **BLANK_AXES}}, places

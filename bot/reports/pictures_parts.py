@@ -21,13 +21,13 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def dots(x: np.ndarray, y: np.ndarray, symbols: Iterable[str], notes: Iterable[str], fill: Any) -> Figure:
-    """A dot per stock, with its ticker and note on hover."""
+def dots(places: np.ndarray, symbols: Iterable[str], notes: Iterable[str], fill: Any) -> Figure:
+    """A dot per row of x and y, with its ticker and note on hover."""
     return {
         "type": "scatter",
         "mode": "markers",
-        "x": x.round(2).tolist(),
-        "y": y.round(2).tolist(),
+        "x": places[:, 0].round(2).tolist(),
+        "y": places[:, 1].round(2).tolist(),
         "hovertext": [
             f"<b>{plain_text(s)}</b><br>{plain_text(n)}" for s, n in zip(symbols, notes, strict=True)
         ],
