@@ -3,7 +3,8 @@
 import logging
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
 from urllib.parse import unquote
@@ -39,6 +40,16 @@ def start_logging(level: str, secrets: Iterable[str]) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for package in ("bot", "broker", "storage"):
         logging.getLogger(package).setLevel(level.upper())
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """A run over history has its journal for a log."""
+    logging.disable(logging.INFO)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 class _Formatter(logging.Formatter):

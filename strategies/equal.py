@@ -8,6 +8,7 @@ class Equal(Strategy):
     name = "equal"
     history = 1
     regime_scaled = False
+    uses_caps = False
 
     def select(self, view: MarketView, previous: Selection | None) -> Selection:
         symbols = view.symbols

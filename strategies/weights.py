@@ -13,6 +13,7 @@ class Weights(Strategy):
     name = "weights"
     history = 1
     regime_scaled = False
+    uses_caps = False
 
     def __init__(self, schedule: Mapping[date, Mapping[str, float]]) -> None:
         """A fixed mix is a schedule whose one date is `date.min`."""

@@ -54,5 +54,5 @@ def _caps(market: Market, columns: np.ndarray, stop: int) -> np.ndarray:
     for symbol, cap in zip(snapshot.index.tolist(), snapshot.tolist(), strict=True):
         if cap > 0 and symbol in market.columns:
             caps[market.columns[symbol]] = cap
-    then = max(market.rows_through(snapshot.name.date()) - 1, 0)
-    return (caps * market.close[stop - 1] / market.close[then])[columns]
+    then = market.rows_through(snapshot.name.date()) - 1
+    return (caps * market.close[stop - 1] / (market.close[then] if then >= 0 else np.nan))[columns]

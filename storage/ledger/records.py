@@ -165,7 +165,7 @@ class Book:
     peak: float = 1.0
     values: dict[str, float] = field(default_factory=dict)
     flow: Decimal = ZERO
-    broker_error: float = 0.0  # value that a missed split took away
+    missing_shares: dict[str, float] = field(default_factory=dict)  # that a missed split should have brought
     receipts: list[Receipt] = field(default_factory=list)
 
     # A blend's profit by part.

@@ -1,0 +1,184 @@
+"""Works through a run's plan: the sales, then buys that fit the cash they leave."""
+
+from collections import defaultdict
+from decimal import ROUND_UP, Decimal
+
+from bot.trading.orders import Desk, client_id, cost_of
+from bot.trading.plan import fit_buys
+from broker.base import CENT, MIN_BUY, ZERO, floor_cents
+from storage.ledger.records import LIVE_ORDERS, Leg, OrderRecord, Run
+
+MAX_ATTEMPTS = 5  # for one leg in one session
+LIMIT_SLACK = Decimal("1.01")  # a whole-share buy has a limit, so that its cost has a bound
+# The broker values a market buy up to 4% above the price when it checks buying power.
+AFTER_REFUSAL = Decimal("0.95")
+
+
+class Execution:
+    """Everything here is derived from the journal, so a restart goes on exactly where a crash left off."""
+
+    def __init__(self, run: Run, desk: Desk, min_trade: Decimal) -> None:
+        self.run, self.desk, self.min_trade = run, desk, min_trade
+        self._attempts: dict[tuple[str, str], int] = defaultdict(int)
+        self._orders: dict[str, list[OrderRecord]] = defaultdict(list)  # of the current plan
+        for stored in desk.journal.orders(run.id):
+            self._note(desk.live.get(stored.client_id, stored))
+
+    def step(self) -> bool:
+        """Send what can be sent now. True once there is nothing more to send or to wait for."""
+        run = self.run
+        if run.state == "selling":
+            if not self._sell():
+                return False
+            run.legs = fit_buys(run.legs, self._free_cash(), self.desk.broker.fee_rate, self.min_trade)
+            run.state = "buying"
+            self.desk.journal.commit(run)
+        return self._buy()
+
+    def unfinished(self) -> list[str]:
+        """Symbols that a later session should trade. An unfinished sale leaves every buy short of cash."""
+        legs = [leg for leg in self.run.legs if not self._is_settled(leg)]
+        if any(leg.side == "sell" for leg in legs):
+            return sorted({leg.symbol for leg in legs} | {*self.run.targets} - self._sold())
+        return [leg.symbol for leg in legs]
+
+    def refusals(self) -> dict[str, str]:
+        last = (orders[-1] for orders in self._orders.values() if orders)
+        return {order.symbol: f"refused: {order.refusal}" for order in last if order.refusal}
+
+    def _sold(self) -> set[str]:
+        return {leg.symbol for leg in self.run.legs if leg.side == "sell" and self._is_settled(leg)}
+
+    def _sell(self) -> bool:
+        legs = self._to_send("sell")
+        positions = self.desk.broker.positions() if legs else {}
+        for leg in legs:
+            position = positions.get(leg.symbol)
+            # Never more than the bot bought, nor than the account has: a sale beyond that is a short.
+            most = min(
+                self.desk.book.holdings.get(leg.symbol, ZERO), position.available if position else ZERO
+            )
+            quantity = min(self._shares_left(leg), most)
+            if intent := self._intent(leg):
+                done = self._resend(intent, still_fits=(intent.quantity or ZERO) <= most)
+            elif quantity > 0:
+                done = self._send(leg, quantity=quantity)
+            else:
+                done = self._skip(leg, "not sold: the shares are gone, or held for another order")
+            if not done:
+                return False
+        return self._is_quiet("sell")
+
+    def _buy(self) -> bool:
+        legs, with_fee = self._to_send("buy"), 1 + self.desk.broker.fee_rate
+        cash = self._free_cash() if legs else ZERO
+        for leg in legs:
+            if intent := self._intent(leg):  # its cost is already set aside
+                if not self._resend(intent, still_fits=cash >= 0):
+                    return False
+                continue
+            orders, room = self._orders[leg.symbol], cash / with_fee
+            if orders and orders[-1].refusal:
+                if self.desk.live:
+                    continue
+                room *= AFTER_REFUSAL
+            if not self._place_buy(leg, room):
+                return False
+            if orders and (order := orders[-1]).sent_at is self.desk.now:
+                cash -= (
+                    cost_of(order) * with_fee
+                    if order.status in LIVE_ORDERS
+                    else order.filled_value + order.fee
+                )
+        return self._is_quiet("buy")
+
+    def _place_buy(self, leg: Leg, room: Decimal) -> bool:
+        if leg.quantity is None:
+            spent = sum([order.filled_value for order in self._orders[leg.symbol]], ZERO)
+            if (notional := floor_cents(min(leg.amount - spent, room))) >= MIN_BUY:
+                return self._send(leg, notional=notional)
+        else:
+            limit = (leg.price * LIMIT_SLACK).quantize(CENT, ROUND_UP)
+            if (quantity := min(self._shares_left(leg), room // limit)) > 0:
+                return self._send(leg, quantity=quantity, limit_price=limit)
+        # An open order may yet leave some of its cash unspent.
+        return bool(self.desk.live) or self._skip(
+            leg, "not bought in full: too little cash, or under $1, was left"
+        )
+
+    def _send(
+        self,
+        leg: Leg,
+        quantity: Decimal | None = None,
+        notional: Decimal | None = None,
+        limit_price: Decimal | None = None,
+    ) -> bool:
+        if self._is_paused():
+            return False
+        run, attempt = self.run, self._attempts[leg.symbol, leg.side] + 1
+        name = client_id(run.id, leg.symbol, leg.side, attempt)
+        record = OrderRecord(
+            name, run.id, run.account, run.plan_number, leg.symbol, leg.side, self.desk.now, leg.price
+        )
+        record.quantity, record.notional, record.limit_price = quantity, notional, limit_price
+        self._note(record)
+        self.desk.send(record)
+        return True
+
+    def _resend(self, intent: OrderRecord, still_fits: bool) -> bool:
+        if self._is_paused():
+            return False
+        if still_fits:
+            self.desk.send(intent)
+        else:
+            self.desk.withdraw([intent])
+        return True
+
+    def _skip(self, leg: Leg, why: str) -> bool:
+        self.run.legs = [other for other in self.run.legs if other is not leg]
+        self.run.notes[leg.symbol] = why
+        self.desk.journal.commit(self.run)
+        return True
+
+    def _is_paused(self) -> bool:
+        return self.run.kind != "flatten" and self.desk.journal.pause() is not None
+
+    def _note(self, record: OrderRecord) -> None:
+        self._attempts[record.symbol, record.side] += 1
+        if record.plan_number == self.run.plan_number:
+            self._orders[record.symbol].append(record)
+
+    def _intent(self, leg: Leg) -> OrderRecord | None:
+        orders = self._orders[leg.symbol]
+        return orders[-1] if orders and orders[-1].status == "intent" else None
+
+    def _shares_left(self, leg: Leg) -> Decimal:
+        return (leg.quantity or ZERO) - sum(
+            [order.filled_quantity for order in self._orders[leg.symbol]], ZERO
+        )
+
+    def _is_settled(self, leg: Leg) -> bool:
+        orders = self._orders[leg.symbol]
+        return bool(orders) and (orders[-1].status == "filled" or orders[-1].lasting)
+
+    def _to_send(self, side: str) -> list[Leg]:
+        return [
+            leg for leg in self.run.legs if leg.side == side and self._needs_order(self._orders[leg.symbol])
+        ]
+
+    @staticmethod
+    def _needs_order(orders: list[OrderRecord]) -> bool:
+        if not orders or orders[-1].status == "intent":
+            return True
+        return (
+            orders[-1].status not in ("open", "filled")
+            and not orders[-1].lasting
+            and len(orders) < MAX_ATTEMPTS
+        )
+
+    def _is_quiet(self, side: str) -> bool:
+        return not self.desk.live and not self._to_send(side)
+
+    def _free_cash(self) -> Decimal:
+        """The broker's cash, never its buying power, less what is not the bot's or is already committed."""
+        return self.desk.broker.account().cash - self.desk.book.reserve - self.desk.committed_cash()

@@ -1,0 +1,100 @@
+"""Loads the market data that the strategies and the holdings need, once and only when asked."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import date, timedelta
+
+import numpy as np
+
+from bot.trading.parts import Part
+from storage.market.market import BENCHMARK, FIELDS, Market, Source
+from strategies.regime import SPAN
+
+RECENT_SESSIONS = 70  # what the quality gate and the guards look at
+
+
+def days_for(sessions: int) -> timedelta:
+    """Enough calendar days to hold that many sessions."""
+    return timedelta(days=int(sessions * 1.47) + 15)
+
+
+def last_closes(market: Market, symbols: Collection[str], day: date) -> dict[str, float]:
+    """Closes of the last session on or before `day`. Symbols without a bar then are absent."""
+    row = market.rows_through(day) - 1
+    closes, columns = market.close[row].tolist() if row >= 0 else None, market.columns
+    return {s: close for s in symbols if closes and s in columns and (close := closes[columns[s]]) > 0}
+
+
+class Feed:
+    """With a `span`, one load serves every day in it; otherwise each new day brings a new load."""
+
+    def __init__(
+        self, source: Source, parts: Sequence[Part], regime_window: int, span: tuple[date, date] | None = None
+    ) -> None:
+        self.source = source
+        self._parts, self._span = parts, span
+        self._history = days_for(max(RECENT_SESSIONS, *(part.strategy.history for part in parts)))
+        self._regime_history = days_for(regime_window + SPAN)
+        self._market: Market | None = None
+        self._benchmark: Market | None = None
+        self._asked: set[str] = set()
+        self._first, self._last = date.max, date.min
+
+    def market(self, day: date, symbols: Collection[str] = (), since: date | None = None) -> Market:
+        """Bars up to `day` at least, for the universes and `symbols`, with history before `since` too."""
+        first = min(day, since or day)
+        covered = (
+            self._first <= first + self._history and day <= self._last and self._asked.issuperset(symbols)
+        )
+        if self._market is None or not covered or (since is None and day < self._first):
+            low, high = self._span or (first, day)
+            self._market = self._load(min(first, low), max(day, high, self._last), self._asked.union(symbols))
+        return self._market
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._market.notes if self._market else ()
+
+    def benchmark(self, as_of: date) -> np.ndarray:
+        """SPY's total-return closes through `as_of`, for the regime: it looks further back than any stock."""
+        self.market(as_of)
+        if self._benchmark is None:
+            self._benchmark = self.source.load([BENCHMARK], self._first - self._regime_history, self._last)
+        spy = self._benchmark
+        return spy.adj_close[: spy.rows_through(as_of), spy.columns[BENCHMARK]]
+
+    def _load(self, first: date, last: date, extra: set[str]) -> Market:
+        universes = [part.universe.symbols(self.source, first, last) for part in self._parts]
+        asked = extra.union([BENCHMARK], *(symbols or () for symbols in universes))
+        market = self.source.load(None if None in universes else sorted(asked), first - self._history, last)
+        if any(part.strategy.uses_caps for part in self._parts):
+            market = self._with_snapshot_day(market, first)
+        self._first, self._last, self._asked, self._benchmark = (
+            first,
+            last,
+            asked | market.columns.keys(),
+            None,
+        )
+        return market
+
+    def _with_snapshot_day(self, market: Market, first: date) -> Market:
+        """Caps move by price since their snapshot, which may be older than any bar that is loaded."""
+        if market.caps is None or not market.days:
+            return market
+        taken = [day for day in market.caps.index.date if day <= first]
+        if not taken or taken[-1] >= market.days[0]:
+            return market
+        then = self.source.load(market.symbols, taken[-1] - timedelta(days=5), taken[-1])
+        row = np.full(len(market.symbols), np.nan)
+        if then.days:
+            row[:] = [
+                then.close[-1, then.columns[s]] if s in then.columns else np.nan for s in market.symbols
+            ]
+        blank = np.full_like(row, np.nan)
+        return replace(
+            market,
+            dates=np.append(np.datetime64(taken[-1]), market.dates),
+            **{
+                name: np.vstack([row if name == "close" else blank, getattr(market, name)]) for name in FIELDS
+            },
+        )

@@ -1,0 +1,70 @@
+"""Limits on what is bought, and on how far the account may fall."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+
+from bot.formats import money, percent
+from bot.settings import Settings
+from bot.trading.notices import Alerts
+from bot.trading.plan import shrink
+from broker.base import MIN_BUY
+from storage.ledger.records import Book, Equity, Leg, Pause, Record
+from storage.market.market import Market
+
+MAX_PRICE_GAP = 0.40
+MAX_VOLUME_SHARE = 0.10
+VOLUME_SESSIONS = 20
+
+
+def guard_buys(
+    legs: Sequence[Leg], market: Market, as_of: date, splits_today: Mapping[str, float]
+) -> tuple[list[Leg], dict[str, str]]:
+    """The legs that may go, and by symbol why a buy was dropped or cut. Sales always pass."""
+    stop = market.rows_through(as_of)
+    closes = market.close[stop - 1].tolist()
+    recent = market.volume[max(stop - VOLUME_SESSIONS, 0) : stop]
+    # Zero on every day means that the source reports no volume, not that nothing trades.
+    volumes = (np.nansum(recent, axis=0) / np.maximum((recent >= 0).sum(axis=0), 1)).tolist()
+    allowed, notes = [], {}
+    for leg in legs:
+        if leg.side == "buy":
+            column, price = market.columns.get(leg.symbol), float(leg.price)
+            if column is None or not closes[column] > 0:
+                notes[leg.symbol] = f"not bought: the data has no close for {as_of}"
+                continue
+            close, limit = closes[column], MAX_VOLUME_SHARE * volumes[column] * closes[column]
+            # On an ex-date the source may or may not have rescaled the last close yet.
+            gap = min(abs(price / close - 1), abs(price * splits_today.get(leg.symbol, 1) / close - 1))
+            if gap > MAX_PRICE_GAP:
+                notes[leg.symbol] = f"not bought: {money(price)} is {percent(gap)} from the last close"
+                continue
+            if 0 < limit < float(leg.amount):
+                notes[leg.symbol] = f"buy cut to {money(limit)}, a tenth of the daily volume"
+                leg = shrink(leg, Decimal(limit))
+                if leg.amount < MIN_BUY:
+                    continue
+        allowed.append(leg)
+    return allowed, notes
+
+
+def watch_drawdown(book: Book, rows: Sequence[Equity], settings: Settings, alerts: Alerts) -> list[Record]:
+    """Alerts, and a pause, for new closes. After a halt, the fall is measured afresh."""
+    records: list[Record] = []
+    fall = 0.0
+    for row in rows:
+        book.peak = max(book.peak, row.total_growth)
+        fall = 1 - row.total_growth / book.peak
+        if settings.drawdown_halt and fall >= settings.drawdown_halt:
+            reason = f"On {row.day} the account was {percent(fall)} below its peak, past drawdown_halt"
+            book.peak = row.total_growth
+            records.append(Pause(reason, by_guard=True))
+    if fall >= settings.drawdown_alert:
+        records += alerts.open(
+            "drawdown", f"The account is {percent(fall)} below its peak", f"As of {rows[-1].day}."
+        )
+    elif fall < settings.drawdown_alert / 2:  # the slack keeps it from flapping
+        records += alerts.resolve("drawdown", "The drawdown has eased")
+    return records

@@ -1,0 +1,46 @@
+"""Notices for the journal's outbox. Callers commit them with the change that they report."""
+
+import logging
+from dataclasses import replace
+from datetime import datetime
+from secrets import token_hex
+from typing import Literal
+
+from bot.logs import redact
+from storage.ledger.journal import Journal
+from storage.ledger.records import Notice
+
+log = logging.getLogger(__name__)
+
+
+class Alerts:
+    """An alert is raised once, however long its fault lasts, and resolved once."""
+
+    def __init__(self, journal: Journal, now: datetime) -> None:
+        self._journal, self.now = journal, now
+
+    def notice(
+        self,
+        kind: Literal["run", "alert", "recovery", "info"],
+        title: str,
+        text: str = "",
+        *,
+        key: str | None = None,
+        run_id: str | None = None,
+    ) -> Notice:
+        log.info(title, extra={"kind": kind, "detail": text})
+        return Notice(token_hex(8), self.now, kind, redact(title), redact(text), key, run_id)
+
+    def open(self, key: str, title: str, text: str = "") -> list[Notice]:
+        return [] if key in self._journal.alerts() else [self.notice("alert", title, text, key=key)]
+
+    def resolve(self, key: str, title: str | None = None) -> list[Notice]:
+        """With a `title`, the user is told."""
+        alert = self._journal.alerts().get(key)
+        if not alert:
+            return []
+        recovery = [self.notice("recovery", title, f"Resolved: {alert.title}.")] if title else []
+        return [replace(alert, resolved=True), *recovery]
+
+    def keys(self, prefix: str) -> list[str]:
+        return [key for key in self._journal.alerts() if key.startswith(prefix)]

@@ -1,0 +1,160 @@
+"""Orders exactly once: the intent is committed first, and its client id is the only name it ever has."""
+
+import logging
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from bot.trading.schedule import local_day
+from broker.base import ZERO, Broker, Order, OrderRefused, OrderRequest
+from storage.ledger.journal import Journal
+from storage.ledger.records import LIVE_ORDERS, Book, Fill, OrderRecord
+
+log = logging.getLogger(__name__)
+
+PREFIX = "kb-"
+IN_FLIGHT = timedelta(minutes=2)  # a request that timed out may still reach the broker for this long
+FINAL = {"filled", "canceled", "expired", "rejected"}
+# A final order stays final. An unsent one revives if the broker shows it after all.
+TRANSITIONS = {"intent": {"open", "unsent", *FINAL}, "open": {"open", *FINAL}, "unsent": {"open", *FINAL}}
+
+
+def client_id(run_id: str, symbol: str, side: str, attempt: int) -> str:
+    return f"{PREFIX}{run_id}-{symbol}-{side}-{attempt}"
+
+
+class Desk:
+    """Keeps the journal's orders, and the book, in step with the broker's, for one instant `now`."""
+
+    def __init__(self, broker: Broker, journal: Journal, book: Book, now: datetime) -> None:
+        self.broker, self.journal, self.book, self.now = broker, journal, book, now
+        self.live = {record.client_id: record for record in journal.live_orders(book.account)}
+        self.just_filled: set[str] = set()
+        self._today = local_day(now)
+
+    def refresh(self) -> list[Order]:
+        """Take in what the broker has done. Returns its recent orders that the journal does not know."""
+        # A new book looks at the account's whole past, to see whether another bot has traded it.
+        since = self.book.watch_from or self.now.replace(year=2000, month=1, day=1)
+        listed = self.broker.orders(
+            min([since, *(record.sent_at - IN_FLIGHT for record in self.live.values())])
+        )
+        known = self.journal.find_orders([order.client_id for order in listed]) | self.live
+        unlisted, foreign = dict(self.live), []
+        for order in listed:
+            if not (record := known.get(order.client_id)):
+                foreign.append(order)
+            elif record.status in TRANSITIONS:
+                unlisted.pop(order.client_id, None)
+                self._update(record, order)
+        for record in unlisted.values():
+            if found := self.broker.find(record.client_id):
+                self._update(record, found)
+        return foreign
+
+    def send(self, record: OrderRecord) -> None:
+        """Also resends an intent: if the first request did arrive, its id admits no second order."""
+        record.sent_at = self.now
+        self.journal.commit(record)
+        self.live[record.client_id] = record
+        request = OrderRequest(
+            record.client_id, record.symbol, record.side, record.quantity, record.notional, record.limit_price
+        )
+        try:
+            self._update(record, self.broker.submit(request))
+        except OrderRefused as refusal:
+            # After a lost reply, "insufficient quantity" can mean that the first request is the one using it.
+            if found := self.broker.find(record.client_id):
+                self._update(record, found)
+            else:
+                record.refusal, record.lasting = str(refusal), refusal.lasting
+                self._close(record, "rejected")
+
+    def withdraw(self, records: Iterable[OrderRecord]) -> None:
+        """Ask for each to be cancelled. It stays live until the broker confirms that."""
+        for record in list(records):
+            if record.broker_id:
+                self.broker.cancel(record.broker_id)
+                if found := self.broker.find(record.client_id):
+                    self._update(record, found)
+            elif self.now - record.sent_at >= IN_FLIGHT:
+                self._close(record, "unsent")
+
+    def committed_cash(self) -> Decimal:
+        """What open buys may still spend."""
+        buys = (record for record in self.live.values() if record.side == "buy")
+        return sum((cost_of(record) - record.filled_value for record in buys), ZERO) * (
+            1 + self.broker.fee_rate
+        )
+
+    def _close(self, record: OrderRecord, status: str) -> None:
+        self._move(record, status)
+        self.journal.commit(record)
+
+    def _move(self, record: OrderRecord, status: str) -> None:
+        assert status in TRANSITIONS[record.status], f"{record.client_id}: {record.status} to {status}"
+        record.status = status  # type: ignore[assignment]
+        if status in LIVE_ORDERS:
+            self.live[record.client_id] = record
+        else:
+            self.live.pop(record.client_id, None)
+        log.debug("Order %s is %s", record.client_id, status)
+
+    def _update(self, record: OrderRecord, order: Order) -> None:
+        gained = order.filled_quantity - record.filled_quantity
+        if gained <= 0 and order.status == record.status:
+            return
+        record.broker_id = order.id
+        self._move(record, order.status)
+        if gained <= 0:
+            self.journal.commit(record)
+            return
+        value, fee = order.filled_value - record.filled_value, order.fee - record.fee
+        record.filled_quantity, record.filled_value, record.fee = (
+            order.filled_quantity,
+            order.filled_value,
+            order.fee,
+        )
+        fill = Fill(
+            f"{record.client_id}@{order.filled_quantity}",
+            record.client_id,
+            record.account,
+            # A day order fills in its own session, however late the bot hears of it.
+            self.now
+            if record.sent_at is self.now or local_day(record.sent_at) == self._today
+            else record.sent_at,
+            record.symbol,
+            record.side,
+            gained,
+            value,
+            fee,
+        )
+        book_fill(self.book, fill)
+        self.just_filled.add(record.symbol)
+        self.journal.commit(record, fill, self.book)
+
+
+def cost_of(buy: OrderRecord) -> Decimal:
+    """The most that a buy can cost, before its fee."""
+    return buy.notional or (buy.quantity or ZERO) * (buy.limit_price or buy.price)
+
+
+def book_fill(book: Book, fill: Fill) -> None:
+    symbol, buying = fill.symbol, fill.side == "buy"
+    paid = fill.fee + (fill.value if buying else -fill.value)
+    held = book.holdings.get(symbol, ZERO)
+    if not held:
+        book.bought[symbol] = local_day(fill.at)
+        book.prices[symbol] = float(fill.value / fill.quantity)
+    book.cash -= paid
+    set_holding(book, symbol, held + fill.quantity if buying else held - fill.quantity)
+    if book.owners:
+        book.spent[symbol] = book.spent.get(symbol, 0.0) + float(paid)
+
+
+def set_holding(book: Book, symbol: str, quantity: Decimal) -> None:
+    if quantity > 0:
+        book.holdings[symbol] = quantity
+    else:
+        for facts in (book.holdings, book.prices, book.bought):
+            facts.pop(symbol, None)

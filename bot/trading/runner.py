@@ -1,0 +1,136 @@
+"""Moves runs through their states: planned, selling, buying, done; or partial, paused, halted, superseded."""
+
+from datetime import timedelta
+from typing import Literal
+
+from bot.logs import current_run
+from bot.trading.execute import Execution
+from bot.trading.outcome import Outcome
+from bot.trading.turn import Turn
+from storage.ledger.records import Notice, Run
+
+PATIENCE = timedelta(
+    minutes=30
+)  # then an open order is cancelled and tried again, so that it blocks no other
+WORKING = ("selling", "buying")
+TITLES = {"rebalance": "Rebalance", "flatten": "Flatten", "split": "Step around a split"}
+
+
+class Runner:
+    def __init__(self, turn: Turn) -> None:
+        self.turn, self.journal, self.desk = turn, turn.journal, turn.desk
+
+    def retire(self, *, paused: bool, due: bool) -> list[Run]:
+        """Supersede the unfinished runs that events have overtaken, and return the rest."""
+        runs = self.journal.unfinished_runs(self.turn.book.account)
+        flattening = paused and any(run.kind == "flatten" for run in runs)
+        overtaken = {
+            "flatten": lambda run: not paused,
+            "rebalance": lambda run: due or flattening,
+            "split": lambda run: run.period != self.turn.today.isoformat() or flattening,
+        }
+        for run in runs:
+            if overtaken[run.kind](run):
+                run.state, run.finished_at = "superseded", self.turn.now
+                self.journal.commit(run)
+        return [run for run in runs if run.state != "superseded"]
+
+    def can_work(self, run: Run) -> bool:
+        if run.session == self.turn.today:
+            return self.turn.may_trade and run.state != "partial"
+        return self.turn.may_start(early=run.kind == "flatten")
+
+    def start_split(self, *, buy_back: bool) -> Run | None:
+        """A run that sells what splits next session, and buys back what was sold for an earlier split."""
+        turn, book = self.turn, self.turn.book
+        splits = turn.planner.splits(book.holdings)
+        targets = {
+            symbol: weight for symbol, (day, weight) in book.aside.items() if buy_back and day <= turn.today
+        }
+        targets |= {split.symbol: 0.0 for split in splits if split.day > turn.today}
+        last = self.journal.last_run(book.account, "split") if targets else None
+        if not targets or (last and last.period == turn.today.isoformat()):
+            return None
+        run = turn.new_run("split", turn.today.isoformat(), targets)
+        run.scope = sorted(targets)
+        return run
+
+    def work(self, run: Run) -> Outcome:
+        turn, desk = self.turn, self.desk
+        current_run.set(run.id)
+        on_plan = run.session == turn.today and run.state in ("planned", *WORKING)
+        desk.withdraw(
+            order
+            for order in desk.live.values()
+            if not on_plan
+            or order.run_id != run.id
+            or (order.broker_id and turn.now - order.sent_at > PATIENCE)
+        )
+        if run.state not in WORKING or not on_plan:
+            if desk.live or not turn.reconciled:
+                return Outcome("working", run=run)
+            if not on_plan:
+                if run.plan_number:
+                    run.scope = self._execution(run).unfinished()
+                turn.planner.plan(run, turn.positions)
+            run.state = "selling"
+            self.journal.commit(run, turn.book)
+        execution = self._execution(run)
+        return self._conclude(run, execution) if execution.step() else Outcome("working", run=run)
+
+    def wind_down(self, runs: list[Run]) -> Outcome | None:
+        """No run may trade now: cancel what is open, and then close the books on any that was under way."""
+        self.desk.withdraw(self.desk.live.values())
+        if self.desk.live:
+            if self.turn.clock.is_open:
+                return Outcome("working")
+            return Outcome(
+                "partial", "Orders are still open, and the broker has yet to confirm their cancellation."
+            )
+        if not self.turn.reconciled:
+            return Outcome("working")
+        outcomes = [self._conclude(run, self._execution(run)) for run in runs if run.state in WORKING]
+        return outcomes[-1] if outcomes else None
+
+    def stop(self, state: Literal["paused", "halted"], why: str) -> Outcome:
+        """Cancel what is open and leave unfinished runs to be planned again, toward the same targets."""
+        for run in self.journal.unfinished_runs(self.turn.book.account):
+            if run.state in WORKING:
+                run.state = state
+                self.journal.commit(run)
+        self.desk.withdraw(self.desk.live.values())
+        if state == "halted" and self.journal.pause():
+            self.journal.commit(*self.turn.alerts.open("guard", "Trading is halted", why))
+        return Outcome(state, why)
+
+    def _execution(self, run: Run) -> Execution:
+        return Execution(run, self.desk, self.turn.settings.min_trade)
+
+    def _conclude(self, run: Run, execution: Execution) -> Outcome:
+        turn, book = self.turn, self.turn.book
+        if halt := turn.synchronise():
+            return self.stop("halted", halt)
+        unfinished = execution.unfinished()
+        run.notes |= execution.refusals()
+        run.state, run.finished_at = "partial" if unfinished else "done", turn.now
+        if run.kind == "split" and not unfinished:
+            book.aside = {symbol: entry for symbol, entry in book.aside.items() if entry[0] > turn.today}
+        detail = f"Left for the next session: {', '.join(unfinished)}." if unfinished else ""
+        title = f"{TITLES[run.kind]} of {run.session}: {run.state}"
+        notice = turn.alerts.notice("run", title, detail, run_id=run.id)
+        self.journal.commit(run, book, notice, *self._frozen_alerts(run))
+        return Outcome(run.state, detail, run)
+
+    def _frozen_alerts(self, run: Run) -> list[Notice]:
+        alerts, holdings = self.turn.alerts, self.turn.book.holdings
+        frozen = {s: why for s, why in run.notes.items() if s in holdings and why.startswith("frozen")}
+        notices = []
+        for symbol, why in frozen.items():
+            advice = (
+                f"It is neither bought nor sold. If it is gone for good, run `kellybot write-off {symbol}`."
+            )
+            notices += alerts.open(f"frozen:{symbol}", f"{symbol} is {why}", advice)
+        for key in alerts.keys("frozen:") if run.kind != "split" else ():
+            if (symbol := key.removeprefix("frozen:")) not in frozen:
+                notices += alerts.resolve(key, f"{symbol} is no longer frozen")
+        return notices

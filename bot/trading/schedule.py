@@ -1,0 +1,48 @@
+"""When a rebalance is due. All days and times of day are New York's."""
+
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+
+from broker.base import Session
+from storage.market.calendar import NEW_YORK
+
+Sessions = Callable[[date, date], list[Session]]
+CUTOFF = timedelta(minutes=10)  # before the close: open orders are cancelled, and none is sent
+LAST_START = timedelta(minutes=30)
+REACH = timedelta(days=12)  # longer than any closure
+
+
+def local_day(now: datetime) -> date:
+    return now.astimezone(NEW_YORK).date()
+
+
+def period_of(day: date, cadence: str) -> str:
+    if cadence == "weekly":
+        year, week, _ = day.isocalendar()
+        return f"{year}-W{week:02d}"
+    return f"{day.year}-{day.month:02d}"
+
+
+def is_due(day: date, last_period: str | None, cadence: str, nth: int, sessions: Sessions) -> bool:
+    """Whether `day` has reached the `nth` session, or the last, of a period after the one last traded."""
+    if last_period is None:
+        return True
+    # A changed cadence waits, like any changed setting, until the old period is over.
+    if period_of(day, "weekly" if "W" in last_period else "monthly") <= last_period:
+        return False
+    period, month = period_of(day, cadence), timedelta(days=31)
+    days = [s.day for s in sessions(day - month, day + month) if period_of(s.day, cadence) == period]
+    return nth == 1 or (bool(days) and day >= days[:nth][-1])
+
+
+def trading_starts(session: Session, trade_time: time) -> datetime:
+    """The trade time, or earlier on a day that closes early."""
+    return min(datetime.combine(session.day, trade_time, NEW_YORK), session.close - LAST_START)
+
+
+def around(now: datetime, sessions: Sessions) -> tuple[Session, Session, Session]:
+    """The last session to have closed, the one that is open or opens next, and the one after it."""
+    day = local_day(now)
+    near = sessions(day - REACH, day + REACH)
+    index = sum(session.close <= now for session in near)
+    return near[index - 1], near[index], near[index + 1]

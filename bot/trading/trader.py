@@ -1,0 +1,153 @@
+"""The journalled state machine. Live, replay and backtest call `advance`; a restart is one more call."""
+
+from collections.abc import Callable
+from datetime import UTC, date, datetime
+
+from bot.logs import current_run
+from bot.settings import Settings
+from bot.trading import schedule
+from bot.trading.decide import Decider
+from bot.trading.notices import Alerts
+from bot.trading.outcome import Outcome
+from bot.trading.plan import fit_buys
+from bot.trading.runner import Runner
+from bot.trading.turn import AccountChanged, Turn
+from broker.base import ZERO, Broker, BrokerUnavailable
+from storage.errors import DataUnavailable
+from storage.ledger.journal import Journal
+from storage.ledger.records import Decision, Run
+from storage.market.calendar import NEW_YORK
+
+OUTAGES = {"broker": "The broker", "data": "Market data"}
+FIRST_POLL, LAST_POLL = 0.25, 5.0  # seconds
+PATIENCE = 3  # broker failures in a row that raise no alert
+
+
+class Trader:
+    def __init__(self, broker: Broker, journal: Journal, decider: Decider, settings: Settings) -> None:
+        self.broker, self.journal, self.decider, self.settings = broker, journal, decider, settings
+        self.account: str | None = None
+        self.now = datetime.now(UTC)  # the broker's time, once it has answered
+        self._started = False  # whether `finish` has begun the rebalance that it was forced to
+
+    def advance(self, *, force: bool = False, patient: bool = False) -> Outcome:
+        """Do what is due at the broker's now, without sleeping. "working" means: call again soon."""
+        return self._guarded(lambda turn: self._advance(turn, force), patient)
+
+    def finish(self, sleep: Callable[[float], None], *, force: bool = False) -> Outcome:
+        """Advance until nothing is left to wait for, riding out a lost reply or two."""
+        delay, failures, self._started = FIRST_POLL, 0, False
+        while True:
+            outcome = self.advance(force=force, patient=failures < PATIENCE)
+            if outcome.status != "working":
+                return outcome
+            failures = failures + 1 if outcome.detail else 0
+            force = force and not self._started
+            sleep(delay)
+            delay = min(delay * 1.3, LAST_POLL)
+
+    def preview(self, *, force: bool = False) -> Outcome:
+        """A dry run: decide and plan, and send nothing. When the market is closed, plan its next session."""
+        return self._guarded(lambda turn: self._preview(turn, force), patient=False)
+
+    def is_due(self, day: date) -> bool:
+        assert self.account
+        last = self.journal.last_run(self.account, "rebalance")
+        return schedule.is_due(
+            day, last and last.period, self.decider.cadence, self.settings.rebalance_day, self.broker.sessions
+        )
+
+    def turn(self) -> Turn:
+        clock = self.broker.clock()
+        self.now, self.account = clock.now, self.account or self.broker.account().id
+        return Turn(self.broker, self.journal, self.decider.feed, self.settings, self.account, clock)
+
+    def _guarded(self, work: Callable[[Turn], Outcome], patient: bool) -> Outcome:
+        """An outage defers the work, with one alert for as long as it lasts and one notice when it ends."""
+        try:
+            turn = self.turn()
+            outcome = work(turn)
+        except AccountChanged:
+            self.account = None
+            return self._guarded(work, patient)
+        except (BrokerUnavailable, DataUnavailable) as error:
+            kind = "broker" if isinstance(error, BrokerUnavailable) else "data"
+            if patient and kind == "broker" and self.account:
+                return Outcome("working", str(error))
+            alerts = Alerts(self.journal, self.now)
+            self.journal.commit(*alerts.open(f"outage:{kind}", f"{OUTAGES[kind]} is unavailable", str(error)))
+            return Outcome("deferred", f"{error} Nothing is lost, and the next run tries again.")
+        finally:
+            current_run.set(None)
+        # Data that was not needed this time has not shown that it is back.
+        for kind in OUTAGES if outcome.run or not self.is_due(turn.session.day) else ["broker"]:
+            if recovery := turn.alerts.resolve(f"outage:{kind}", f"{OUTAGES[kind]} is back"):
+                self.journal.commit(*recovery)
+        return outcome
+
+    def _advance(self, turn: Turn, force: bool) -> Outcome:
+        runner = Runner(turn)
+        if halt := turn.synchronise():
+            return runner.stop("halted", halt)
+        pause = self.journal.pause()
+        due = not pause and (force or self.is_due(turn.today))
+        runs = runner.retire(paused=bool(pause), due=due and turn.may_start(force))
+        if pause and not any(run.kind == "flatten" for run in runs):
+            return runner.stop(
+                "halted" if pause.by_guard else "paused", f"{pause.reason}. Run `kellybot resume`."
+            )
+
+        if run := next((run for run in runs if runner.can_work(run)), None):
+            return runner.work(run)
+        if waiting := runner.wind_down(runs):
+            return waiting
+        if turn.may_start(force) and not pause:
+            if run := runner.start_split(buy_back=not due):
+                outcome = runner.work(run)
+                return Outcome("working") if due and outcome.status != "working" else outcome
+            if due:
+                run, decision = self._decide(turn)
+                turn.planner.plan(run, turn.positions)
+                self.journal.commit(run, decision, turn.book)
+                self._started = True
+                return runner.work(run)
+        if turn.data_error:
+            raise turn.data_error
+        return self._idle(turn, runs, due)
+
+    def _idle(self, turn: Turn, runs: list[Run], due: bool) -> Outcome:
+        starts = schedule.trading_starts(turn.session, self.settings.trade_time).astimezone(NEW_YORK)
+        if runs and not due and runs[-1].state == "partial" and runs[-1].session == turn.today:
+            return Outcome("partial", "Some orders did not fill. The rest is done next session.", runs[-1])
+        if not due and not runs:
+            return Outcome("not_due", "This period's rebalance is done, or its day has not come.")
+        if turn.clock.is_open and turn.now < starts:
+            return Outcome("not_due", f"Trading starts at {starts:%H:%M} New York time.")
+        return Outcome(
+            "market_closed", "The market is closed, or about to close. The work waits for its next session."
+        )
+
+    def _preview(self, turn: Turn, force: bool) -> Outcome:
+        if halt := turn.synchronise():
+            return Outcome("halted", halt)
+        if not (force or self.is_due(turn.session.day)):
+            return Outcome("not_due", "No rebalance is due. Add --force to see what one would do.")
+        run, decision = self._decide(turn)
+        run.dry_run, run.finished_at = True, turn.now
+        turn.planner.plan(run, turn.positions, at_last_close=not turn.clock.is_open)
+        fee = self.broker.fee_rate
+        proceeds = sum((leg.amount for leg in run.legs if leg.side == "sell"), ZERO) * (1 - fee)
+        run.legs = fit_buys(
+            run.legs, turn.book.cash - turn.book.reserve + proceeds, fee, self.settings.min_trade
+        )
+        title = f"Dry run for {turn.session.day}: {len(run.legs)} orders planned, none sent"
+        self.journal.commit(run, decision, turn.alerts.notice("run", title, run_id=run.id))
+        return Outcome("planned", "Nothing was sent.", run)
+
+    def _decide(self, turn: Turn) -> tuple[Run, Decision]:
+        day, last = turn.session.day, self.journal.last_run(turn.book.account, "rebalance")
+        decision = self.decider.decide(turn.as_of, day, last and self.journal.decision(last.id))
+        targets, frozen = turn.planner.in_brokers_spelling(decision)
+        run = turn.new_run("rebalance", schedule.period_of(day, self.decider.cadence), targets)
+        run.frozen, decision.run_id = frozen, run.id
+        return run, decision
