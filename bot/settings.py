@@ -101,6 +101,7 @@ class Settings(BaseSettings, BuiltInSettings):
     heartbeat_url: SecretStr | None = Field(None, description="A dead-man's switch, pinged after good work.")
     http_host: str = Field("127.0.0.1", description="Address that the dashboard listens on.")
     http_port: int = Field(8377, ge=0, le=65535, description="The dashboard's port; 0 turns it off.")
+    http_names: str | None = Field(None, description="Host names that the dashboard answers to, by commas.")
     job_deadline: float = Field(1800, gt=0, description="Seconds after which the daemon kills a job.")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="Least level logged.")
 
@@ -242,10 +243,14 @@ def _read_env_file(path: Path) -> dict[str, str]:
         return {}
     if path.stat().st_size > MAX_ENV_BYTES:
         raise UsageError(f"{path} is over 1 MB, too large to be a settings file.")
+    if (text := from_path(path).best()) is None:
+        raise UsageError(f"{path} is not a text file. Save it as plain text.")
     variables = {}
-    for binding in parse_stream(StringIO(str(from_path(path).best()).replace("\r\n", "\n"))):
+    for binding in parse_stream(StringIO(str(text), newline=None)):
         if binding.error or (binding.key and binding.value is None):
-            raise UsageError(f"{path}, line {binding.original.line}: expected NAME=VALUE or a # comment.")
+            found, line = binding.original  # it starts with any blank lines above
+            line += found[: len(found) - len(found.lstrip())].count("\n")
+            raise UsageError(f"{path}, line {line}: expected NAME=VALUE or a # comment.")
         if binding.key:
             variables[binding.key] = binding.value or ""
     return variables

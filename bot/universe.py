@@ -1,5 +1,6 @@
 """Which stocks a strategy may choose from on a given day."""
 
+import re
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -38,15 +39,18 @@ class Universe:
 
 
 def parse_universe(text: str) -> Universe:
-    name, path = text.strip().lower(), Path(text).expanduser()
+    name, path = re.sub(r"[\s&_]", "", text.lower()), Path(text.strip()).expanduser()
     if name in ("sp500", "all"):
         return Universe(name)
     if name == "large50":
         return Universe(name, tuple(LARGE_50.split()))
     is_file = len(text) < 255 and path.is_file()
-    if not is_file and ("/" in text or path.suffix.lower() in (".csv", ".txt", ".tsv")):
+    if not is_file and re.search(r"(?i)/(?![a-c]\b)|\.(csv|txt|tsv|xlsx?)$", text):  # but BRK/B is a ticker
         raise UsageError(f"There is no universe file at {path}.")
     symbols = read_universe(path) if is_file else parse_symbols(text)
     if not symbols:
-        raise UsageError("The universe names no symbol. Give large50, sp500, all, a comma list or a file.")
+        raise UsageError(
+            f"{path if is_file else 'The universe'} names no symbol. "
+            "Give large50, sp500, all, a comma list or a file of tickers."
+        )
     return Universe("list", tuple(symbols))

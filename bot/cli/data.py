@@ -1,3 +1,177 @@
+"""`kellybot data`: download, check and export market data."""
+
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
-app = typer.Typer()
+from bot.cli.options import Data, Json, Set, Strategy, Universe, day_option, settings_from
+from bot.cli.output import print_json, print_table, progress_bar, say
+
+if TYPE_CHECKING:
+    from bot.inventory import Inventory
+    from bot.settings import Settings
+
+app = typer.Typer(help="Download, check and export market data.", no_args_is_help=True)
+
+Start = Annotated[date | None, day_option("--start", "First day. Default: all of a file, or 11 years back.")]
+End = Annotated[date | None, day_option("--end", "Last day. Default: the last completed session.")]
+AsOf = Annotated[date | None, day_option("--as-of", "The close to judge. Default: the latest.")]
+MOST_ROWS = 25
+
+
+@app.command()
+def update(
+    start: Start = None,
+    data: Data = None,
+    strategy: Strategy = None,
+    universe: Universe = None,
+    assignments: Set = None,
+    json: Json = False,
+) -> None:
+    """Bring the cache of prices up to date.
+
+    Other commands do this as they need to. Exits 1 if a download failed.
+
+    Example: kellybot data update --universe sp500 --start 2015-01-01
+    """
+    from bot.sources import data_path
+
+    settings = settings_from(assignments, data=data, strategy=strategy, universe=universe)
+    inventory = _load(settings, start, None)
+    summary = _summary(inventory)
+    if json:
+        print_json(summary)
+    else:
+        _print_summary(summary)
+        if data_path(settings):
+            say("The data comes from a path, so nothing was downloaded.")
+    raise typer.Exit(1 if summary["failed"] else 0)
+
+
+@app.command()
+def check(
+    as_of: AsOf = None,
+    data: Data = None,
+    strategy: Strategy = None,
+    universe: Universe = None,
+    assignments: Set = None,
+    json: Json = False,
+) -> None:
+    """Run the quality gate, and list jumps and gaps.
+
+    Exits 1 if a rebalance would be deferred on this data.
+
+    Example: kellybot data check --data prices/ --as-of 2024-05-31
+    """
+    from storage.market import quality
+    from storage.market.survey import survey
+
+    settings = settings_from(assignments, data=data, strategy=strategy, universe=universe)
+    inventory = _load(settings, None, as_of)
+    members, found = inventory.members(), survey(inventory.market)
+    gate = quality.check(inventory.market, members, inventory.end)
+    result = _summary(inventory) | {
+        "status": "deferred" if gate.defer else "ok",
+        "reason": gate.defer,
+        "as_of": inventory.end,
+        "members": len(members),
+        "coverage": len(gate.sound) / max(len(members), 1),
+        "bad": gate.bad,
+        "warnings": gate.warnings,
+        "jumps": [{"symbol": symbol, "date": day, "move": move} for symbol, day, move in found.jumps],
+        "missing_bars": found.gaps,
+    }
+    if json:
+        print_json(result)
+    else:
+        _print_check(result)
+    raise typer.Exit(1 if gate.defer else 0)
+
+
+@app.command()
+def export(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The CSV file to write.")],
+    start: Start = None,
+    end: End = None,
+    data: Data = None,
+    strategy: Strategy = None,
+    universe: Universe = None,
+    assignments: Set = None,
+    json: Json = False,
+) -> None:
+    """Write the universe's bars, and SPY's, as one CSV file.
+
+    Prices and volume are split-adjusted. --data reads the file back.
+
+    Example: kellybot data export prices.csv --universe AAPL,MSFT
+    """
+    from bot.inventory import refuse_as_output
+    from storage.market.export import export_bars
+
+    settings = settings_from(assignments, data=data, strategy=strategy, universe=universe)
+    target = file.expanduser().resolve()
+    refuse_as_output(target, settings)
+    inventory = _load(settings, start, end)
+    export_bars(inventory.market, target)
+    summary = _summary(inventory) | {"file": str(file)}
+    if json:
+        print_json(summary)
+    else:
+        _print_summary(summary)
+        say(f"Written to {file}.")
+    raise typer.Exit(1 if summary["failed"] else 0)
+
+
+def _load(settings: "Settings", start: date | None, end: date | None) -> "Inventory":
+    from bot.inventory import take_inventory
+
+    with progress_bar("Loading prices") as progress:
+        return take_inventory(settings, start, end, progress)
+
+
+def _summary(inventory: "Inventory") -> dict[str, Any]:
+    market = inventory.market
+    return {
+        "symbols": len(market.symbols),
+        "bars": int((market.close > 0).sum()),
+        "start": market.days[0],
+        "end": market.days[-1],
+        "unknown": sorted(market.unknown),
+        "failed": sorted(market.failed),
+        "notes": list(market.notes),
+    }
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    from storage.market.wording import some
+
+    say("Symbols: {symbols:,}. Bars: {bars:,}, from {start} to {end}.".format(**summary))
+    if summary["unknown"]:
+        say(f"Not in this source: {some(summary['unknown'], MOST_ROWS)}.")
+    for note in summary["notes"]:
+        say(f"Note: {note}")
+
+
+def _print_check(result: dict[str, Any]) -> None:
+    from storage.market.wording import some
+
+    _print_summary(result)
+    for title, findings in (("Neither bought nor sold", result["bad"]), ("Worth a look", result["warnings"])):
+        by_reason: dict[str, list[str]] = {}
+        for symbol, why in findings.items():
+            by_reason.setdefault(why, []).append(symbol)
+        if by_reason:
+            say()
+            print_table(
+                [title, "Why"], [(some(s, MOST_ROWS), why) for why, s in by_reason.items()], left=(0, 1)
+            )
+    say()
+    if result["jumps"]:
+        jumps = ("{symbol} {move:+.0%} on {date}".format(**jump) for jump in result["jumps"])
+        say(f"Daily jumps beyond 30%, which may be real: {some(jumps, 10)}.")
+    if result["missing_bars"]:
+        say(f"Missing bars: {some((f'{s} ({n})' for s, n in result['missing_bars'].items()), 10)}.")
+    say("Coverage on {as_of}: {coverage:.1%} of {members:,} members have sound prices.".format(**result))
+    say(f"A rebalance would be deferred: {result['reason']}." if result["reason"] else "The gate passes.")

@@ -48,6 +48,7 @@ class CsvBars:
     def rows(self, start: date, end: date) -> Iterator[Rows]:
         return iter(self._parsed)
 
+    @property
     def symbols(self) -> set[str]:
         return {self.only} if self.only else {symbol for rows in self._parsed for symbol in rows.symbols}
 

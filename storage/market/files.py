@@ -13,12 +13,13 @@ from storage.errors import DataError
 from storage.market import tidy
 from storage.market.csv_bars import CsvBars, NoPrices
 from storage.market.grid import Grid, Rows
-from storage.market.market import FIELDS, Market, Membership, Progress
+from storage.market.market import Market, Membership, Progress
 from storage.market.parquet_bars import ParquetBars
 from storage.market.reference import COLUMNS, Reference
 from storage.market.renames import spellings
 from storage.market.splits import shows_in_prices
 from storage.market.symbols import symbol_in_name
+from storage.market.wording import some
 
 PARQUET, TEXT = (".parquet", ".pq"), (".csv", ".tsv", ".txt")
 
@@ -39,13 +40,10 @@ class Files:
         bars, seen = self._bars(symbols, start, end)
         absent = [symbol for symbol in symbols or () if seen.isdisjoint(self._names(symbol))]
         if absent:
-            seen = {symbol for file in self._files for symbol in file.symbols()}
+            seen = {symbol for file in self._files for symbol in file.symbols}
         if self._skipped:
-            bars.notes.append(f"Files without prices are left out: {tidy.some(self._skipped)}.")
-        market = Market(
-            bars.dates,
-            tuple(bars.symbols),
-            *(bars.tables[name] for name in FIELDS),
+            bars.notes.append(f"Files without prices are left out: {some(self._skipped)}.")
+        market = bars.market(
             membership=reference.membership,
             sectors=reference.sectors,
             caps=reference.caps,
@@ -61,7 +59,7 @@ class Files:
         }
         if missed := [f"{s.symbol} ({s.day})" for s in splits.values() if shows_in_prices(market, s)]:
             bars.notes.append(
-                f"Prices look unadjusted for a listed split: {tidy.some(missed)}. Use split-adjusted prices."
+                f"Prices look unadjusted for a listed split: {some(missed)}. Use split-adjusted prices."
             )
         pa.default_memory_pool().release_unused()
         return replace(market, splits=tuple(sorted(splits.values())), notes=tuple(bars.notes))
@@ -93,7 +91,7 @@ class Files:
             bars.tables["dividend"] = self._listed_dividends(bars)
         tidy.fill_gaps(bars)
         rows = bars.dates <= np.datetime64(end)
-        bars.keep(rows, (bars.tables["close"][: rows.sum()] > 0).any(axis=0))
+        bars.keep(rows, np.any(bars.tables["close"][: rows.sum()] > 0, axis=0))
         return bars, grid.seen
 
     def _listed_dividends(self, bars: tidy.Bars) -> np.ndarray:

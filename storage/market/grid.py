@@ -25,6 +25,10 @@ BAR_TITLES: Titles = {
 MAX_CELLS = 100_000_000  # dates times symbols: 4.8 GB in six tables
 
 
+class TooLarge(DataError):
+    """More was asked for than fits in memory."""
+
+
 @dataclass(frozen=True)
 class Rows:
     """Some of a file's bars. Values are read a column at a time, to keep the peak of memory low."""
@@ -55,13 +59,13 @@ class Grid:
     def __init__(self, parts: Iterable[Rows], wanted: Collection[str] | None, start: date, end: date) -> None:
         first, last = day_number(start), day_number(end)
         self.seen: set[str] = set()  # on any date
-        picked, days, names = [], set(), set()
+        picked, days, names = [], set[int](), set[str]()
         for rows in parts:
             self.seen.update(rows.symbols)
             listed = np.array([wanted is None or symbol in wanted for symbol in rows.symbols], dtype=bool)
             keep = (rows.days >= first) & (rows.days <= last) & listed.take(rows.codes)
             if keep.any():
-                kept = slice(None) if keep.all() else keep
+                kept: np.ndarray | slice = slice(None) if keep.all() else keep
                 days.update(_distinct(rows.days[kept]))
                 names.update(rows.symbols[code] for code in _distinct(rows.codes[kept]))
                 picked.append((rows, kept))
@@ -70,12 +74,12 @@ class Grid:
         self.fields = {name for rows, _ in picked for name in rows.fields}
         self._shape = (len(days), len(names))
         if len(days) * len(names) > MAX_CELLS:
-            raise DataError(
+            raise TooLarge(
                 f"{len(names):,} symbols over {len(days):,} days are over the limit of {MAX_CELLS:,} bars. "
                 "Choose a smaller universe or fewer years."
             )
         self._placed = self._place(picked) if picked else []
-        taken = np.zeros(len(days) * len(names), dtype=bool)
+        taken = np.zeros(len(days) * len(names), dtype=np.bool_)
         for part in self._placed:
             taken[part.cells] = True
         self._repeats = np.count_nonzero(taken) < sum(len(part.cells) for part in self._placed)
@@ -114,8 +118,9 @@ class Grid:
                 row, column = divmod(part.cells[index], len(self.symbols))
                 line = "" if part.rows.lines is None else f", line {part.rows.lines[part.kept][index]}"
                 raise DataError(
-                    f"{part.rows.path}{line}: {self.symbols[column]} has duplicate bars on {self.dates[row]}, "
-                    f"with {field} {values[index]:.10g} and {other[index]:.10g}. Keep one daily bar."
+                    f"{part.rows.path}{line}: {self.symbols[column]} has duplicate bars on "
+                    f"{self.dates[row]}, with {field} {values[index]:.10g} and {other[index]:.10g}. "
+                    "Keep one bar a day."
                 )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +47,7 @@ class ParquetBars:
                     self.path, self._days(group), codes, symbols, self.fields, partial(self._read, group)
                 )
 
+    @cached_property
     def symbols(self) -> set[str]:
         return {symbol for group in self._groups for symbol in self._symbols(group)[1]}
 

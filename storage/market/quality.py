@@ -9,7 +9,7 @@ import numpy as np
 from storage.market.dividends import forward_fill
 from storage.market.market import BENCHMARK, Market
 from storage.market.splits import shows_in_prices
-from storage.market.tidy import some
+from storage.market.wording import some
 
 WEEK, MONTH = 5, 23  # sessions; MONTH covers the time since a monthly decision
 JUMP = 0.3

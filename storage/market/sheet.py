@@ -78,7 +78,7 @@ class Sheet:
         # SUM is a ticker too.
         return self.where(self.lines != self.lines[-1]) if labels and "SUM" not in last else self
 
-    def fault(self, row: int, position: int, problem: str) -> DataError:
+    def fault(self, row: int | np.integer, position: int, problem: str) -> DataError:
         value, title = self.cells.column(position)[int(row)].as_py(), self.header[position][:40]
         return DataError(f"{self.path}, line {self.lines[row]}: {title} {value[:40]!r} {problem}.")
 
@@ -129,6 +129,10 @@ def read_sheet(path: Path, text: str, header: Header) -> Sheet:
     except pa.ArrowInvalid:
         raise DataError(f"{path} cannot be read as a table. Look for a quote that is not closed.") from None
     lines = header.line + 1 + np.arange(len(cells) + len(ragged))
+    if len(lines) < text.count("\n") + 2 - header.line:  # an open quote has swallowed lines
+        below = enumerate(text.split("\n")[header.line :], header.line + 1)
+        line = next((number for number, row in below if row.count('"') % 2), header.line)
+        raise DataError(f"{path}, line {line}: a quote is not closed. Keep each row on one line.")
     if ragged:
         rows = [_fit(path, line, row, header) for line, row in ragged.items()]
         lines = np.append(np.setdiff1d(lines, list(ragged)), list(ragged))
@@ -145,8 +149,6 @@ def read_sheet(path: Path, text: str, header: Header) -> Sheet:
 def _fit(path: Path, line: int, text: str, header: Header) -> list[str]:
     """A short row is padded. A long one has a stray separator, which would shift its values."""
     row, width = [] if text.startswith("#") else split(text, header.separator), len(header.titles)
-    if "\n" in text.strip() and text.count('"') % 2:
-        raise DataError(f"{path}, line {line}: a quote is not closed. Close or remove it.")
     if any(row[width:]):
         raise DataError(
             f"{path}, line {line}: {text[:60]!r} has {len(row)} values under {width} titles. "

@@ -19,8 +19,10 @@ def nearest_ratio(fall: float, ratios: np.ndarray, tolerance: float) -> float | 
 def shows_in_prices(market: Market, split: StockSplit) -> bool:
     """Whether prices step by a known split, because the vendor missed it or applied it twice."""
     row, column = market.rows_through(split.day) - 1, market.columns.get(split.symbol)
-    size = abs(np.log(split.ratio))
-    if column is None or row < 1 or size < CLEAR or market.days[row] != split.day:
+    if column is None or row < 1 or abs(np.log(split.ratio)) < CLEAR or market.days[row] != split.day:
         return False
-    before, after = market.close[row - 1 : row + 1, column]
-    return bool(before > 0 and after > 0 and abs(abs(np.log(before / after)) - size) < size / 3)
+    prices = np.array([table[row - 1 : row + 1, column] for table in (market.close, market.adj_close)])
+    if not (prices > 0).all():
+        return False
+    fall, adjusted_fall = np.log(prices[:, 0] / prices[:, 1]) / np.log(split.ratio)  # in splits
+    return bool(abs(fall - 1) < 1 / 3 or abs(adjusted_fall + 1) < 1 / 3)

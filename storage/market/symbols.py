@@ -12,6 +12,8 @@ NOT_A_SYMBOL = "is not a ticker. Write it like AAPL or BRK-B"
 
 def clean_symbol(text: str) -> str | None:
     """`brk.b`, `BRK/B` and `NYSE:BRK.B` are all BRK-B. None if it is no ticker."""
+    if VALID.fullmatch(text):
+        return text
     bare = EXCHANGE.sub("", normalize("NFKC", text).strip().upper())
     symbol = re.sub(r"[./]| (?=[A-C]$)", "-", bare)
     return symbol if VALID.fullmatch(symbol) else None

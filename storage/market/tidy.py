@@ -1,23 +1,20 @@
 """Brings tables of bars to what Market promises, and says what it had to assume."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from storage.market import calendar
 from storage.market.grid import Grid
-from storage.market.market import BENCHMARK, FIELDS, StockSplit
+from storage.market.market import BENCHMARK, FIELDS, Market, StockSplit
 from storage.market.renames import newest_first
 from storage.market.splits import USUAL, WHOLE, nearest_ratio
+from storage.market.wording import some
 
 PRICES = ("open", "high", "low", "close")
-
-
-def some(items: Iterable[str], most: int = 5) -> str:
-    listed = list(items)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
 
 
 @dataclass
@@ -34,6 +31,10 @@ class Bars:
     def of(cls, grid: Grid) -> "Bars":
         return cls(grid.dates, grid.symbols, {name: grid.table(name) for name in {*FIELDS, *grid.fields}})
 
+    def market(self, **rest: Any) -> Market:
+        fields: dict[str, Any] = {name: self.tables[name] for name in FIELDS}
+        return Market(self.dates, tuple(self.symbols), **fields, **rest)
+
     def keep(self, rows: np.ndarray, columns: np.ndarray | None = None) -> None:
         if not rows.all():
             self.dates = self.dates[rows]
@@ -44,7 +45,7 @@ class Bars:
             for name, table in self.tables.items():
                 self.tables[name] = table.compress(columns, axis=1)
 
-    def note(self, columns: np.ndarray | Sequence[bool], text: str) -> None:
+    def note(self, columns: ArrayLike, text: str) -> None:
         if np.any(columns):
             self.notes.append(text.format(some(self.symbols[c] for c in np.flatnonzero(columns))))
 
@@ -159,6 +160,10 @@ def fill_gaps(bars: Bars) -> None:
         no_dividends, "No adjusted close for {}: returns lack dividends, unless the closes include them."
     )
 
+    bars.note(
+        priced.any(axis=0) & np.isnan(tables["volume"]).all(axis=0),
+        "No volumes for {}: liquidity is unknown.",
+    )
     has_open = tables["open"] > 0
     bars.note(
         priced.any(axis=0) & ~has_open.any(axis=0), "No opening prices for {}: trades fill at the close."

@@ -1,0 +1,160 @@
+"""One feed's bars in one Parquet file, with a record of what has been asked for."""
+
+import json
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from zlib import crc32
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from storage.errors import DataError, DataUnavailable
+from storage.market.atomic import replacing
+from storage.market.feed import NO_BARS, History
+from storage.market.grid import Grid, TooLarge
+from storage.market.market import FIELDS
+from storage.market.parquet_bars import ParquetBars
+from storage.market.renames import newest_first
+from storage.market.tidy import Bars
+
+log = logging.getLogger(__name__)
+LOCK_WAIT = 900  # seconds; the holder may be on its first, long download
+ROW_GROUP = 250_000
+
+
+class Corrupt(DataError):
+    """The cache cannot be read."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    known: bool  # False if the feed has no such symbol
+    start: date
+    through: date  # asking again up to this day would bring nothing new
+    rows: int
+    splits: dict[date, float]
+    note: str
+
+
+class Cache:
+    """Use it within `locked`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.entries: dict[str, Entry] = {}
+        self._changed: dict[str, History] = {}
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(self.path.with_suffix(".lock"), timeout=LOCK_WAIT):
+                try:
+                    self.entries = self._read_entries()
+                    yield
+                except Corrupt:
+                    log.warning(
+                        "the price cache is corrupt, and will be rebuilt", extra={"path": str(self.path)}
+                    )
+                    self.path.replace(self.path.with_suffix(".corrupt"))
+                    raise
+                finally:
+                    self._changed = {}
+                    self.__dict__.pop("_stored", None)
+        except Timeout:
+            raise DataUnavailable(
+                f"Another process is still updating {self.path}. Try again later."
+            ) from None
+
+    def name_of(self, symbol: str) -> str:
+        """Today's ticker; a former one, which may have been reused, only if the feed lacks the later."""
+        names = newest_first(symbol)
+        return next(
+            (name for name in names if name not in self.entries or self.entries[name].known), names[0]
+        )
+
+    def bars(self, symbols: Collection[str], start: date, end: date) -> Bars:
+        with self._reading():
+            rows = ParquetBars(self.path).rows(start, end) if self.path.exists() else ()
+            return Bars.of(Grid(rows, set(symbols), start, end))
+
+    def history(self, symbol: str) -> History:
+        if symbol in self._changed:
+            return self._changed[symbol]
+        if symbol not in self._stored:
+            return NO_BARS
+        table, entry = self._stored[symbol], self.entries[symbol]
+        values = np.column_stack([table[name].to_numpy() for name in FIELDS])
+        return History(table["date"].to_numpy(), values, entry.splits, entry.note)
+
+    def put(self, symbol: str, history: History, known: bool, start: date, through: date) -> None:
+        self._stored.pop(symbol, None)
+        self._changed[symbol] = history
+        self.entries[symbol] = Entry(known, start, through, len(history.days), history.splits, history.note)
+
+    def save(self) -> None:
+        if not self._changed:
+            return
+        for symbol, history in self._changed.items():
+            columns = [history.days, pa.repeat(symbol, len(history.days)), *history.values.T]
+            self._stored[symbol] = pa.table(columns, ["date", "symbol", *FIELDS])
+        self._changed = {}
+        listed = [
+            [symbol, e.known, e.start, e.through, e.rows, list(e.splits.items()), e.note]
+            for symbol, e in self.entries.items()
+        ]
+        record = json.dumps(listed, default=str).encode()
+        table = pa.concat_tables(self._stored[symbol] for symbol in self.entries)
+        for abandoned in self.path.parent.glob(f".{self.path.name}.*.part"):
+            abandoned.unlink()
+        with replacing(self.path) as file:
+            pq.write_table(
+                table.replace_schema_metadata({"entries": record, "checksum": str(crc32(record))}),
+                file,
+                row_group_size=ROW_GROUP,
+                use_dictionary=["date", "symbol"],
+                write_page_checksum=True,
+            )
+
+    def _read_entries(self) -> dict[str, Entry]:
+        if not self.path.exists():
+            return {}
+        with self._reading():
+            stored, day = pq.read_schema(self.path).metadata, date.fromisoformat
+            if int(stored[b"checksum"]) != crc32(stored[b"entries"]):
+                raise ValueError("wrong checksum")
+            return {
+                symbol: Entry(
+                    known, day(start), day(through), rows, {day(d): ratio for d, ratio in splits}, note
+                )
+                for symbol, known, start, through, rows, splits, note in json.loads(stored[b"entries"])
+            }
+
+    @cached_property
+    def _stored(self) -> dict[str, pa.Table]:
+        """Each symbol's rows lie together, in the order of the entries."""
+        if not self.entries:
+            return {}
+        with self._reading(), pq.ParquetFile(self.path, page_checksum_verification=True) as file:
+            table = file.read(use_threads=False)
+        ends = np.cumsum([entry.rows for entry in self.entries.values()])
+        return {
+            s: table.slice(end - e.rows, e.rows)
+            for (s, e), end in zip(self.entries.items(), ends, strict=True)
+        }
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (PermissionError, MemoryError, TooLarge):
+            raise
+        except (pa.ArrowException, DataError, OSError, ValueError, KeyError, TypeError):
+            raise Corrupt(f"The price cache {self.path} is corrupt. Run kellybot data update.") from None

@@ -1,0 +1,125 @@
+"""Brings the cache up to date with as few bars as will do."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+import numpy as np
+
+from storage.market.cache import Cache, Entry
+from storage.market.feed import ADJUSTED, CLOSE, NO_BARS, VOLUME, Answers, Downloader, History
+from storage.market.market import Progress
+
+BATCH = 50
+OVERLAP = timedelta(days=10)
+UNSETTLED = timedelta(days=30)  # after a split, while the vendor may still correct how it applied it
+LATE = timedelta(days=7)  # a bar missing for longer is not coming
+RESCALED = 1e-5  # above the vendors' rounding, below the smallest dividends
+DELISTINGS = 2  # so many may vanish between two updates of even a short list
+SAVE_EVERY = 30  # seconds, so that a download that is killed resumes
+
+
+def is_current(entry: Entry | None, start: date, end: date) -> bool:
+    return entry is not None and entry.start <= start and entry.through >= end
+
+
+def update(
+    cache: Cache,
+    downloader: Downloader,
+    symbols: Sequence[str],
+    start: date,
+    end: date,
+    progress: Progress | None,
+) -> set[str]:
+    """Returns the symbols whose download failed. What the cache holds of those stays as it was."""
+    stale = [symbol for symbol in symbols if not is_current(cache.entries.get(symbol), start, end)]
+    failed, vanished, saved = set(stale), [], time.monotonic()
+    for first in range(0, len(stale), BATCH):
+        batch = stale[first : first + BATCH]
+        for symbol, new in _download(cache, downloader, batch, start).items():
+            if new is None and _was_trading(cache, symbol):
+                vanished.append(symbol)
+            elif _store(cache, symbol, new, start, end):
+                failed.remove(symbol)
+        if progress:
+            progress(first + len(batch), len(stale))
+        if time.monotonic() - saved > SAVE_EVERY:
+            cache.save()
+            saved = time.monotonic()
+    if len(vanished) <= max(DELISTINGS, len(symbols) / 10):  # more at once is the vendor's fault
+        failed -= {symbol for symbol in vanished if _store(cache, symbol, None, start, end)}
+    cache.save()
+    return failed
+
+
+def _was_trading(cache: Cache, symbol: str) -> bool:
+    days = cache.history(symbol).days
+    return len(days) > 0 and days[-1].item() >= cache.entries[symbol].through
+
+
+def _download(cache: Cache, downloader: Downloader, batch: list[str], start: date) -> Answers:
+    """The last few days where the rest still holds, and otherwise everything."""
+    tails, whole = defaultdict(list), defaultdict(list)
+    for symbol in batch:
+        entry = cache.entries.get(symbol)
+        if entry is None or not entry.rows or start < entry.start or _split_lately(entry):
+            whole[min(start, entry.start) if entry else start].append(symbol)
+        else:
+            tails[cache.history(symbol).days[-1].item() - OVERLAP].append(symbol)
+    answers: Answers = {}
+    for since, symbols in tails.items():
+        for symbol, new in downloader.fetch(symbols, since).items():
+            if new is not None and len(new.days) and not _continues(cache.history(symbol), new):
+                whole[cache.entries[symbol].start].append(symbol)
+            else:
+                answers[symbol] = new
+    for since, symbols in whole.items():
+        answers |= downloader.fetch(symbols, since)
+    return answers
+
+
+def _split_lately(entry: Entry) -> bool:
+    return any(day >= entry.through - UNSETTLED for day in entry.splits)
+
+
+def _continues(old: History, new: History) -> bool:
+    """Whether the days in common agree, as they do unless a dividend or split has rescaled the past."""
+    new = new.through(date.max)
+    _, ours, theirs = np.intersect1d(old.days, new.days, return_indices=True)
+    settled = slice(max(len(ours) - 1, 1))  # the last close may have been a first print
+    a, b = (h.values[rows[settled]][:, [CLOSE, ADJUSTED]] for h, rows in ((old, ours), (new, theirs)))
+    return len(ours) > 0 and np.allclose(a, b, rtol=RESCALED, atol=0, equal_nan=True)
+
+
+def _store(cache: Cache, symbol: str, new: History | None, start: date, end: date) -> bool:
+    if new is not None and not len(new.through(date.max).days):
+        return False  # an empty reply is no word that the symbol has gone
+    entry = cache.entries.get(symbol)
+    if entry:
+        start, end = min(start, entry.start), max(end, entry.through)
+    merged = splice(cache.history(symbol), (new or NO_BARS).through(end))
+    last = merged.days[-1].item() if len(merged.days) else date.min
+    known = new is not None or last > date.min
+    # A symbol that was trading until now may only be late, and is asked for again next time.
+    cache.put(symbol, merged, known, start, last if end - LATE <= last < end else end)
+    return True
+
+
+def splice(old: History, new: History) -> History:
+    """`new`, with the days that only `old` has put on its scale. A vendor may forget a symbol's past."""
+    only_old = ~np.isin(old.days, new.days)
+    values = old.values[only_old]
+    common, ours, theirs = np.intersect1d(old.days, new.days, return_indices=True)
+    if len(common) and len(values):
+        nearest = np.searchsorted(common, old.days[only_old]).clip(max=len(common) - 1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            change = (new.values[theirs] / old.values[ours])[nearest]
+        change[~(np.isfinite(change) & (change > 0)) | (np.abs(change - 1) < RESCALED)] = 1
+        values[:, : CLOSE + 1] *= change[:, [CLOSE]]
+        values[:, ADJUSTED] *= change[:, ADJUSTED]
+        values[:, VOLUME] /= change[:, CLOSE]
+    days = np.append(old.days[only_old], new.days)
+    order = np.argsort(days)
+    note = new.note if len(new.days) else old.note
+    return History(days[order], np.vstack([values, new.values])[order], old.splits | new.splits, note)

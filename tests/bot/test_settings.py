@@ -1,0 +1,55 @@
+"""Settings: their order, `.env` as editors save it, and errors that show no secret."""
+
+from pathlib import Path
+
+import pytest
+
+from bot.errors import UsageError
+from bot.settings import load_settings
+
+PLAIN = "KELLYBOT_TOP_N=5\nKELLYBOT_STRATEGY=equal\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN.encode(),
+        PLAIN.encode("utf-8-sig"),
+        PLAIN.replace("\n", "\r\n").encode("utf-16"),
+        PLAIN.replace("\n", "\r").encode(),
+        f"# Réglages de Zoé, à vérifier\n{PLAIN}".encode("cp1252"),
+        b"export KELLYBOT_TOP_N = '5'  # few\n  \nkellybot_strategy=equal\nOTHER=1\nKELLYBOT_UNIVERSE=",
+    ],
+)
+def test_an_env_file_however_it_is_saved(content):
+    Path(".env").write_bytes(content)
+    settings = load_settings()
+    assert (settings.top_n, settings.strategy, settings.universe) == (5, "equal", None)
+
+
+def test_flags_beat_the_environment_which_beats_the_file(monkeypatch):
+    Path(".env").write_text("KELLYBOT_TOP_N=5\nKELLYBOT_COST_BPS=1\nKELLYBOT_REBALANCE_DAY=2\n")
+    monkeypatch.setenv("KELLYBOT_TOP_N", "6")
+    monkeypatch.setenv("KELLYBOT_COST_BPS", "2")
+    settings = load_settings({"top-n": "7"})
+    assert (settings.top_n, settings.cost_bps, settings.rebalance_day) == (7, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"KELLYBOT_SLACK_WEBHOOK=hunter2secret", "Did you mean KELLYBOT_SLACK_WEBHOOK_URL"),
+        (b"KELLYBOT_SLACK_WEBHOOK_URL=hunter2secret", "should be an https URL"),
+        (b"# keys\n\nAPCA_API_SECRET_KEY hunter2secret", "line 3: expected NAME=VALUE"),
+        (b"APCA_API_SECRET_KEY=hunter2secret\nKELLYBOT_DATA=alpaca", "needs APCA_API_KEY_ID"),
+        (b"KELLYBOT_KELLY_FRACTION=0,5", "KELLYBOT_KELLY_FRACTION"),
+        (bytes(range(256)) * 8, "not a text file"),
+        (b"#" * 1_000_001, "over 1 MB"),
+    ],
+    ids=range(7),
+)
+def test_a_wrong_setting_is_named_without_its_value(content, message):
+    Path(".env").write_bytes(content)
+    with pytest.raises(UsageError, match=message) as refusal:
+        load_settings()
+    assert "hunter2" not in str(refusal.value)
