@@ -138,7 +138,7 @@ class Broker(Protocol):
         """The latest trades. Symbols with no price, or none since the last session began, are absent."""
 
     def submit(self, request: OrderRequest) -> Order:
-        """Send once, never retrying blindly. A client id that is spent returns its existing order."""
+        """Send once, never retrying blindly. A spent client id returns its order, never a refusal."""
 
     def find(self, client_id: str) -> Order | None: ...
 

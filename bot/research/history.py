@@ -62,7 +62,7 @@ def run_history(
 def _rebalance_dates(trader: Trader, sessions: list[Session]) -> list[tuple[date, date]]:
     """The (as_of, trade_date) of each rebalance, if none is deferred."""
     last = trader.journal.last_run(str(trader.account), "rebalance")
-    period, cadence, dates = last and last.period, trader.decider.cadence, []
+    period, cadence, dates = last.period if last else None, trader.decider.cadence, []
     for session in sessions:
         if schedule.is_due(
             session.day, period, cadence, trader.settings.rebalance_day, trader.broker.sessions

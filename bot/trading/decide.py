@@ -129,7 +129,7 @@ class Decider:
             )
         view = build_view(market, report.sound, as_of, trade_date, part.strategy.history)
         digest = sha256(" ".join(report.sound).encode())
-        digest.update(np.ascontiguousarray(view.adj_close.to_numpy()))
+        digest.update(view.adj_close.to_numpy().tobytes())
         selection = _select(part, view, previous, {*members, *report.sound})
         excluded = report.bad | _unjudged(view, selection)
         return Choice(

@@ -14,6 +14,10 @@ LIMIT_SLACK = Decimal("1.01")  # a whole-share buy has a limit, so that its cost
 AFTER_REFUSAL = Decimal("0.95")
 
 
+class _Paused(Exception):
+    pass
+
+
 class Execution:
     """Everything here is derived from the journal, so a restart goes on exactly where a crash left off."""
 
@@ -27,13 +31,14 @@ class Execution:
     def step(self) -> bool:
         """Send what can be sent now. True once there is nothing more to send or to wait for."""
         run = self.run
-        if run.state == "selling":
-            if not self._sell():
-                return False
-            run.legs = fit_buys(run.legs, self._free_cash(), self.desk.broker.fee_rate, self.min_trade)
-            run.state = "buying"
-            self.desk.journal.commit(run)
-        return self._buy()
+        try:
+            if run.state == "selling" and self._sell():
+                run.legs = fit_buys(run.legs, self._free_cash(), self.desk.broker.fee_rate, self.min_trade)
+                run.state = "buying"
+                self.desk.journal.commit(run)
+            return run.state == "buying" and self._buy()
+        except _Paused:
+            return False
 
     def unfinished(self) -> list[str]:
         """Symbols that a later session should trade. An unfinished sale leaves every buy short of cash."""
@@ -60,13 +65,11 @@ class Execution:
             )
             quantity = min(self._shares_left(leg), most)
             if intent := self._intent(leg):
-                done = self._resend(intent, still_fits=(intent.quantity or ZERO) <= most)
+                self._resend(intent, still_fits=(intent.quantity or ZERO) <= most)
             elif quantity > 0:
-                done = self._send(leg, quantity=quantity)
+                self._send(leg, quantity=quantity)
             else:
-                done = self._skip(leg, "not sold: the shares are gone, or held for another order")
-            if not done:
-                return False
+                self._skip(leg, "not sold: the shares are gone, or held for another order")
         return self._is_quiet("sell")
 
     def _buy(self) -> bool:
@@ -74,17 +77,8 @@ class Execution:
         cash = self._free_cash() if legs else ZERO
         for leg in legs:
             if intent := self._intent(leg):  # its cost is already set aside
-                if not self._resend(intent, still_fits=cash >= 0):
-                    return False
-                continue
-            orders, room = self._orders[leg.symbol], cash / with_fee
-            if orders and orders[-1].refusal:
-                if self.desk.live:
-                    continue
-                room *= AFTER_REFUSAL
-            if not self._place_buy(leg, room):
-                return False
-            if orders and (order := orders[-1]).sent_at is self.desk.now:
+                self._resend(intent, still_fits=cash >= 0)
+            elif order := self._place_buy(leg, cash / with_fee):
                 cash -= (
                     cost_of(order) * with_fee
                     if order.status in LIVE_ORDERS
@@ -92,19 +86,22 @@ class Execution:
                 )
         return self._is_quiet("buy")
 
-    def _place_buy(self, leg: Leg, room: Decimal) -> bool:
-        if leg.quantity is None:
-            spent = sum([order.filled_value for order in self._orders[leg.symbol]], ZERO)
-            if (notional := floor_cents(min(leg.amount - spent, room))) >= MIN_BUY:
-                return self._send(leg, notional=notional)
-        else:
-            limit = (leg.price * LIMIT_SLACK).quantize(CENT, ROUND_UP)
-            if (quantity := min(self._shares_left(leg), room // limit)) > 0:
-                return self._send(leg, quantity=quantity, limit_price=limit)
-        # An open order may yet leave some of its cash unspent.
-        return bool(self.desk.live) or self._skip(
-            leg, "not bought in full: too little cash, or under $1, was left"
+    def _place_buy(self, leg: Leg, room: Decimal) -> OrderRecord | None:
+        orders = self._orders[leg.symbol]
+        refused = bool(orders and orders[-1].refusal)
+        limit = None if leg.quantity is None else (leg.price * LIMIT_SLACK).quantize(CENT, ROUND_UP)
+        wanted = (
+            self._shares_left(leg) * limit if limit else leg.amount - sum([o.filled_value for o in orders])
         )
+        if self.desk.live and (refused or wanted > room):
+            return None  # the cash is only known for sure once no order is open
+        amount = floor_cents(min(wanted, room * AFTER_REFUSAL if refused else room))
+        if limit and amount >= limit:
+            return self._send(leg, quantity=amount // limit, limit_price=limit)
+        if not limit and amount >= MIN_BUY:
+            return self._send(leg, notional=amount)
+        self._skip(leg, "not bought in full: too little cash, or under $1, was left")
+        return None
 
     def _send(
         self,
@@ -112,36 +109,33 @@ class Execution:
         quantity: Decimal | None = None,
         notional: Decimal | None = None,
         limit_price: Decimal | None = None,
-    ) -> bool:
-        if self._is_paused():
-            return False
-        run, attempt = self.run, self._attempts[leg.symbol, leg.side] + 1
-        name = client_id(run.id, leg.symbol, leg.side, attempt)
+    ) -> OrderRecord:
+        self._heed_pause()
+        run, symbol, side = self.run, leg.symbol, leg.side
+        name = client_id(run.id, symbol, side, self._attempts[symbol, side] + 1)
         record = OrderRecord(
-            name, run.id, run.account, run.plan_number, leg.symbol, leg.side, self.desk.now, leg.price
+            name, run.id, run.account, run.plan_number, symbol, side, self.desk.now, leg.price
         )
         record.quantity, record.notional, record.limit_price = quantity, notional, limit_price
         self._note(record)
         self.desk.send(record)
-        return True
+        return record
 
-    def _resend(self, intent: OrderRecord, still_fits: bool) -> bool:
-        if self._is_paused():
-            return False
+    def _resend(self, intent: OrderRecord, still_fits: bool) -> None:
+        self._heed_pause()
         if still_fits:
             self.desk.send(intent)
         else:
             self.desk.withdraw([intent])
-        return True
 
-    def _skip(self, leg: Leg, why: str) -> bool:
+    def _skip(self, leg: Leg, why: str) -> None:
         self.run.legs = [other for other in self.run.legs if other is not leg]
         self.run.notes[leg.symbol] = why
         self.desk.journal.commit(self.run)
-        return True
 
-    def _is_paused(self) -> bool:
-        return self.run.kind != "flatten" and self.desk.journal.pause() is not None
+    def _heed_pause(self) -> None:
+        if self.run.kind != "flatten" and self.desk.journal.pause():
+            raise _Paused
 
     def _note(self, record: OrderRecord) -> None:
         self._attempts[record.symbol, record.side] += 1

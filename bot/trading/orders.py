@@ -15,8 +15,9 @@ log = logging.getLogger(__name__)
 PREFIX = "kb-"
 IN_FLIGHT = timedelta(minutes=2)  # a request that timed out may still reach the broker for this long
 FINAL = {"filled", "canceled", "expired", "rejected"}
-# A final order stays final. An unsent one revives if the broker shows it after all.
-TRANSITIONS = {"intent": {"open", "unsent", *FINAL}, "open": {"open", *FINAL}, "unsent": {"open", *FINAL}}
+SHOWN = {"open", *FINAL}
+# A final order stays final. One that the broker did not have revives if a lost request lands after all.
+TRANSITIONS = {"intent": {"refused", "unsent", *SHOWN}, "open": SHOWN, "refused": SHOWN, "unsent": SHOWN}
 
 
 def client_id(run_id: str, symbol: str, side: str, attempt: int) -> str:
@@ -63,12 +64,8 @@ class Desk:
         try:
             self._update(record, self.broker.submit(request))
         except OrderRefused as refusal:
-            # After a lost reply, "insufficient quantity" can mean that the first request is the one using it.
-            if found := self.broker.find(record.client_id):
-                self._update(record, found)
-            else:
-                record.refusal, record.lasting = str(refusal), refusal.lasting
-                self._close(record, "rejected")
+            record.refusal, record.lasting = str(refusal), refusal.lasting
+            self._close(record, "refused")
 
     def withdraw(self, records: Iterable[OrderRecord]) -> None:
         """Ask for each to be cancelled. It stays live until the broker confirms that."""

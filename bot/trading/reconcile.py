@@ -79,7 +79,7 @@ def reconcile(
     notices += corporate.follow_splits(book, splits.values(), positions, market, as_of, alerts)
     notices += _take_payments(book, payments, alerts)
     if not accept:
-        _refuse_vanishing(book, positions, _sold_by_hand(foreign, book))
+        _refuse_vanishing(book, positions, _sold_by_hand(foreign, book), desk.just_filled)
     notices += _take_quantities(book, positions, desk.just_filled, alerts)
     notices += _take_cash(
         book, account.cash, settings, alerts, quiet=bool(notices or foreign or desk.just_filled)
@@ -112,8 +112,14 @@ def _sold_by_hand(foreign: Sequence[Order], book: Book) -> dict[str, Decimal]:
     return sold
 
 
-def _refuse_vanishing(book: Book, positions: Mapping[str, Position], sold: Mapping[str, Decimal]) -> None:
-    gone = [s for s, held in book.holdings.items() if s not in positions and sold.get(s, ZERO) < held]
+def _refuse_vanishing(
+    book: Book, positions: Mapping[str, Position], sold: Mapping[str, Decimal], just_filled: set[str]
+) -> None:
+    gone = [
+        s
+        for s in book.holdings.keys() - positions.keys() - just_filled
+        if sold.get(s, ZERO) < book.holdings[s]
+    ]
     if gone and (not positions or len(gone) > max(len(book.holdings) / 2, 1)):
         raise Mismatch(
             "vanished",

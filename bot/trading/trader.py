@@ -54,7 +54,11 @@ class Trader:
         assert self.account
         last = self.journal.last_run(self.account, "rebalance")
         return schedule.is_due(
-            day, last and last.period, self.decider.cadence, self.settings.rebalance_day, self.broker.sessions
+            day,
+            last.period if last else None,
+            self.decider.cadence,
+            self.settings.rebalance_day,
+            self.broker.sessions,
         )
 
     def turn(self) -> Turn:
@@ -80,7 +84,8 @@ class Trader:
         finally:
             current_run.set(None)
         # Data that was not needed this time has not shown that it is back.
-        for kind in OUTAGES if outcome.run or not self.is_due(turn.session.day) else ["broker"]:
+        data_is_back = not turn.data_error and (outcome.run or not self.is_due(turn.session.day))
+        for kind in OUTAGES if data_is_back else ["broker"]:
             if recovery := turn.alerts.resolve(f"outage:{kind}", f"{OUTAGES[kind]} is back"):
                 self.journal.commit(*recovery)
         return outcome
@@ -146,7 +151,7 @@ class Trader:
 
     def _decide(self, turn: Turn) -> tuple[Run, Decision]:
         day, last = turn.session.day, self.journal.last_run(turn.book.account, "rebalance")
-        decision = self.decider.decide(turn.as_of, day, last and self.journal.decision(last.id))
+        decision = self.decider.decide(turn.as_of, day, self.journal.decision(last.id) if last else None)
         targets, frozen = turn.planner.in_brokers_spelling(decision)
         run = turn.new_run("rebalance", schedule.period_of(day, self.decider.cadence), targets)
         run.frozen, decision.run_id = frozen, run.id

@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 ZERO = Decimal(0)
 Side = Literal["buy", "sell"]
 RunState = Literal["planned", "selling", "buying", "done", "partial", "paused", "halted", "superseded"]
-# "intent": committed, and perhaps sent. "unsent": the broker never showed it.
-OrderState = Literal["intent", "open", "filled", "canceled", "expired", "rejected", "unsent"]
+# "intent": committed, and perhaps sent. "refused" and "unsent": the broker has no such order.
+OrderState = Literal["intent", "open", "filled", "canceled", "expired", "rejected", "refused", "unsent"]
 FINISHED_RUNS = ("done", "superseded")
 LIVE_ORDERS = ("intent", "open")
 

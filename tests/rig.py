@@ -1,0 +1,223 @@
+"""A bot on a small market of steady prices, following a weights file, against either broker."""
+
+from contextlib import ExitStack
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+
+import numpy as np
+
+from bot.home import open_ledger
+from bot.settings import load_settings
+from bot.status import read_status
+from bot.trading.tape import MarketTape
+from bot.trading.trader import Trader
+from bot.wiring import SimulatedClock, build_decider
+from broker.base import floor_shares
+from broker.simulated import SimulatedBroker
+from storage.market import calendar
+from storage.market.market import Market
+from storage.market.synthetic import InMemory
+from tests.fakes.alpaca import FakeAlpaca, Fill
+
+PRICES = {"AAPL": 200, "MSFT": 400, "KO": 50, "TSLA": 250, "SPY": 500}
+
+
+def steady_market(prices=PRICES, start=date(2023, 12, 1), end=date(2025, 3, 31)):
+    dates = np.array([day for day, _, _ in calendar.sessions(start, end)], dtype="datetime64[D]")
+    table = np.tile(np.array(list(prices.values()), dtype=float), (len(dates), 1))
+    return Market(dates, tuple(prices), *(table.copy() for _ in range(5)), np.full(table.shape, 1e7))
+
+
+def scale_prices(market, symbol, factor, since="1990-01-01", until="2100-01-01", fields=None):
+    rows = (market.dates >= np.datetime64(since)) & (market.dates < np.datetime64(until))
+    for name in fields or ("open", "high", "low", "close", "adj_close"):
+        getattr(market, name)[rows, market.columns[symbol]] *= factor
+
+
+def stocks(count):
+    return {f"S{i:03d}": 20 + 7 * i for i in range(count)}
+
+
+def moment(text):
+    when = datetime.fromisoformat(text if " " in text else f"{text} 10:00")
+    return when.replace(tzinfo=calendar.NEW_YORK)
+
+
+class Rig(ExitStack):
+    """Every call builds a new trader from the ledger, as a new process would."""
+
+    def __init__(self, home, prices=PRICES, now="2024-03-01", cash=100_000, market=None, **settings):
+        super().__init__()
+        self.home, self.market = home, market or steady_market({"SPY": 500, **prices})
+        self.weights = home.parent / f"{home.name}-weights.csv"
+        basics = {"strategy": "weights", "weights": self.weights, "cash_buffer": 0, "cost_bps": 0}
+        self.settings = load_settings({"home": home, "starting_cash": cash, **basics, **settings})
+        self.ledger = self.enter_context(open_ledger(self.settings))
+        self.source = InMemory(self.market)
+        self.start(prices, now, cash)
+
+    def want(self, weights):
+        self.weights.write_text("symbol,weight\n" + "".join(f"{s},{w}\n" for s, w in weights.items()))
+
+    def change(self, **settings):
+        self.settings = self.settings.replace(**settings)
+
+    def trader(self, ledger=None):
+        decider, ledger = build_decider(self.settings, self.source), ledger or self.ledger
+        return Trader(self.broker(decider, ledger), ledger, decider, self.settings)
+
+    def rebalance(self, weights=None, on=None, force=False):
+        if weights is not None:
+            self.want(weights)
+        if on:
+            self.go_to(on)
+        return self.trader().finish(self.sleep, force=force)
+
+    def dry_run(self, weights, force=False):
+        self.want(weights)
+        with open_ledger(self.settings, dry=True) as ledger:
+            return self.trader(ledger).preview(force=force)
+
+    @property
+    def book(self):
+        return self.ledger.book(self.ledger.account())
+
+    @property
+    def status(self):
+        return read_status(self.ledger)
+
+    @property
+    def alerts(self):
+        return set(self.ledger.alerts())
+
+    def titles(self, kind):
+        return [notice.title for notice in self.ledger.notices() if notice.kind == kind]
+
+    def orders(self, outcome):
+        return self.ledger.orders(outcome.run.id)
+
+
+class AlpacaRig(Rig):
+    def start(self, prices, now, cash):
+        self.alpaca = self.enter_context(FakeAlpaca(now, cash, {"SPY": 500, **prices}))
+        self.sleep, self.go_to, self.set_fill = (
+            self.alpaca.advance,
+            self.alpaca.set_time,
+            self.alpaca.set_fill,
+        )
+        self.options, self._open = {}, None
+        self.callback(lambda: self._open and self._open.close())
+
+    def broker(self, decider=None, ledger=None):
+        if self._open:
+            self._open.close()
+        self._open = self.alpaca.broker(**self.options)
+        return self._open
+
+    def set_price(self, symbol, price):
+        self.alpaca.set_prices({symbol: price})
+
+    positions = property(lambda self: dict(self.alpaca.positions))
+    cash = property(lambda self: self.alpaca.cash)
+    lowest_cash = property(lambda self: self.alpaca.lowest_cash)
+
+
+class SlowTwin(SimulatedBroker):
+    """The twin, with fills that are late or partial as the rig says."""
+
+    def _work(self, order, request, price):
+        fill = self.rig.fill_for(order)
+        if self._now() < order.submitted_at + timedelta(seconds=fill.after):
+            return order
+        if fill.fraction == 1:
+            order = super()._work(order, request, price)
+        else:
+            quantity = (request.quantity or request.notional / price) * Decimal(fill.fraction)
+            order = self._fill(order, floor_shares(quantity), price)._replace(status="canceled")
+        self.rig.lowest_cash = min(self.rig.lowest_cash, self._state.cash)
+        return order
+
+
+class TwinRig(Rig):
+    def start(self, prices, now, cash):
+        self.clock, self.lowest_cash = SimulatedClock(moment(now)), cash
+        self.sleep = self.clock.sleep
+        self._fills, self._once, self._chosen = {}, {}, {}
+
+    def broker(self, decider=None, ledger=None):
+        tape, settings = (
+            MarketTape((decider or build_decider(self.settings, self.source)).feed),
+            self.settings,
+        )
+        twin = SlowTwin(
+            tape,
+            self.clock,
+            cash=settings.starting_cash,
+            cost_bps=settings.cost_bps,
+            store=ledger or self.ledger,
+        )
+        twin.rig = self
+        return twin
+
+    def go_to(self, when):
+        self.clock.now = moment(when)
+
+    def set_fill(self, fill, symbol=None, times=None):
+        (self._once if times else self._fills)[symbol] = fill
+
+    def fill_for(self, order):
+        if order.id not in self._chosen:
+            standing = self._fills.get(order.symbol) or self._fills.get(None) or Fill()
+            self._chosen[order.id] = self._once.pop(order.symbol, standing)
+        return self._chosen[order.id]
+
+    def set_price(self, symbol, price):
+        row = self.market.rows_through(self.clock.now.date()) - 1
+        self.market.open[row, self.market.columns[symbol]] = price
+
+    positions = property(lambda self: {s: p.quantity for s, p in self.broker().positions().items()})
+    cash = property(lambda self: self.broker().account().cash)
+
+
+class Crash(BaseException):
+    """The process dies: nothing may catch it."""
+
+
+class Fuse:
+    """Counts the moments before and after each call, and blows at one of them."""
+
+    def __init__(self, blow_at=None):
+        self.blow_at, self.count = blow_at, 0
+
+    def tick(self):
+        self.count += 1
+        if self.count == self.blow_at:
+            raise Crash
+
+    def wrap(self, target, *names):
+        fuse = self
+
+        class Wrapped:
+            def __getattr__(self, name):
+                found = getattr(target, name)
+                if not callable(found) or (names and name not in names):
+                    return found
+
+                def call(*args, **kwargs):
+                    fuse.tick()
+                    result = found(*args, **kwargs)
+                    fuse.tick()
+                    return result
+
+                return call
+
+        return Wrapped()
+
+    def run(self, rig):
+        """A rebalance that may die at any journal commit or broker call. Returns None if it did."""
+        trader = rig.trader()
+        trader.broker, trader.journal = self.wrap(trader.broker), self.wrap(trader.journal, "commit")
+        try:
+            return trader.finish(rig.sleep)
+        except Crash:
+            return None
