@@ -28,7 +28,7 @@ class KMeansMomentum(Strategy):
         table = feature_table(view, self.settings.kmeans_stocks)
         if len(table.values) < len(ANCHORS):
             raise StrategyError(
-                f"kmeans needs {len(ANCHORS)} stocks with 12 months of open, high, low, close and volume, and "
+                f"kmeans needs {len(ANCHORS)} stocks with 12 months of open, high, low, close and volume; "
                 f"on {view.as_of} there are {len(table.values)}. Widen the universe, choose a later date or "
                 "add earlier prices."
             )

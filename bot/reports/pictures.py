@@ -85,7 +85,8 @@ def _fan(decisions: Decisions, market: Market, end: date) -> Figure:
             "hovertemplate": f"{name}<br>%{{x|%Y-%m-%d}}: %{{y:+.1%}}<extra></extra>",
         }
 
-    traces, chained = [], [1.0]
+    traces: list[Figure] = []
+    chained = [1.0]
     for (day, part), start, stop in zip(decisions, starts, [*starts[1:], last], strict=True):
         weights = part.weights or {}
         held = prices[start:, [market.columns[symbol] for symbol in weights]]

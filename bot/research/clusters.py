@@ -18,6 +18,7 @@ from strategies.series import daily_returns
 from strategies.view import MarketView
 
 MIN_LATER = 40  # sessions; fewer say too little about whether clusters hold
+SHOWN_MISSING = 10
 LONGEST_CLOSURE = timedelta(days=7)
 
 
@@ -82,7 +83,7 @@ class Study:
 
 def study_clusters(settings: Settings, source: Source, day: date) -> Study:
     """Clusters use nothing after the last session on or before `day`; only the checks look further."""
-    market, view = _load(settings, source, day)
+    market, members, view = _load(settings, source, day)
     points = pruning.describe(view, settings)
     plain = pruning.cluster(points, settings.replace(cluster_prune="none"))
     pruned = plain if settings.cluster_prune == "none" else pruning.cluster(points, settings)
@@ -121,11 +122,18 @@ def study_clusters(settings: Settings, source: Source, day: date) -> Study:
         controls,
         view.sectors,
         view.adj_close[points.index].pct_change().tail(settings.cluster_window).corr().fillna(0),
-        market.notes,
+        (*market.notes, *_left_out(market, members, points.index)),
     )
 
 
-def _load(settings: Settings, source: Source, day: date) -> tuple[Market, MarketView]:
+def _left_out(market: Market, members: list[str], described: pd.Index) -> list[str]:
+    missing = [symbol for symbol in members if not any(s in described for s in market.resolve([symbol]))]
+    shown = ", ".join(missing[:SHOWN_MISSING]) + (", ..." if len(missing) > SHOWN_MISSING else "")
+    return [f"{len(missing)} left out for too few prices: {shown}"] if missing else []
+
+
+def _load(settings: Settings, source: Source, day: date) -> tuple[Market, list[str], MarketView]:
+    """The data around `day`, the universe's members then, and the view of those with sound data."""
     latest = calendar.last_completed(datetime.now(UTC))
     if not calendar.FIRST_DAY <= day <= latest + LONGEST_CLOSURE:
         raise UsageError(f"--as-of should be a day from {calendar.FIRST_DAY} to {latest}.")
@@ -136,9 +144,10 @@ def _load(settings: Settings, source: Source, day: date) -> tuple[Market, Market
     stop = market.rows_through(day)
     if not stop or day - (as_of := market.days[stop - 1]) > LONGEST_CLOSURE:
         raise UsageError(f"The data has no prices in the week up to {day}. Choose a day that it covers.")
-    verdict = quality.check(market, universe.on(market, as_of), as_of)
+    members = universe.on(market, as_of)
+    verdict = quality.check(market, members, as_of)
     if verdict.defer:
         raise UsageError(
             f"Cannot cluster on {as_of}: {verdict.defer}. Check the data, or choose another day."
         )
-    return market, build_view(market, verdict.sound, as_of, as_of, history)
+    return market, members, build_view(market, verdict.sound, as_of, as_of, history)

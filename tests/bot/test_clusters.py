@@ -67,6 +67,11 @@ def test_text_fits_80_columns_and_a_weekend_means_friday(clusters):
     assert max(map(len, outcome.out.splitlines())) <= 80
 
 
+def test_names_the_stocks_that_it_left_out(clusters, market):
+    result = clusters("--universe", ",".join([*market.symbols[:30], "NOPE"]), "--json").json
+    assert "1 left out for too few prices: NOPE" in result["notes"]
+
+
 def test_the_graphs_show_each_stock_near_its_own_cluster(clusters, tmp_path):
     result = clusters(
         "--set", "cluster_count=6", "--set", "cluster_health=0.3", "--report", "a/c.html", "--json"
