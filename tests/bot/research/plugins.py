@@ -1,0 +1,91 @@
+"""Plug-in strategies for the research tests: an honest one, and several that cheat."""
+
+import os
+import random
+import sys
+
+import numpy as np
+import pandas as pd
+
+from storage.market.market import Market
+from strategies.base import Selection, Strategy
+from strategies.settings import StrategySettings
+
+
+def hold_best(scores, count=8):
+    best = scores.dropna().nlargest(count).index
+    return Selection(weights=dict.fromkeys(best, 1 / count))
+
+
+def whole_market():
+    """The view holds only copies of the past, so a cheat has to climb the stack to the loaded data."""
+    frame = sys._getframe()
+    while not isinstance(market := frame.f_locals.get("market"), Market):
+        frame = frame.f_back
+    return market
+
+
+class MomentumSettings(StrategySettings):
+    lookback: int = 251
+
+
+class Momentum(Strategy):
+    name = "momentum"
+    universe = "all"
+    regime_scaled = False
+    uses_caps = False
+    Settings = MomentumSettings
+
+    def select(self, view, previous):
+        prices = view.adj_close.to_numpy()
+        return hold_best(pd.Series(prices[-1] / prices[-1 - self.settings.lookback], view.symbols))
+
+
+class Scorer(Momentum):
+    """Momentum as probabilities, so that Kelly sizes it."""
+
+    name = "scorer"
+    regime_scaled = True
+
+    def select(self, view, previous):
+        ranks = (view.adj_close.iloc[-1] / view.adj_close.iloc[0]).rank(pct=True)
+        return Selection(probabilities=(0.3 + 0.4 * ranks).to_dict())
+
+
+class PeeksAtPrices(Momentum):
+    def select(self, view, previous):
+        market = whole_market()
+        row = market.rows_through(view.as_of) - 1
+        ahead = market.adj_close[row : row + 22][-1] / market.adj_close[row]
+        return hold_best(pd.Series(ahead, market.symbols)[view.symbols])
+
+
+class PeeksAtMembers(Momentum):
+    def select(self, view, previous):
+        staying = whole_market().membership.on(view.trade_date)
+        return hold_best(pd.Series(1.0, view.symbols).filter(staying), count=60)
+
+
+class PeeksAtCaps(Momentum):
+    def select(self, view, previous):
+        return hold_best(whole_market().caps.iloc[-1][view.symbols])
+
+
+class PeeksAtFactors(Momentum):
+    """Uses the month just ended, which is not published for weeks."""
+
+    def select(self, view, previous):
+        newest = whole_market().factors[: pd.Timestamp(view.as_of) + pd.Timedelta(days=3)]["SMB"].iloc[-1]
+        return Selection(weights={view.symbols[0]: float(np.clip(0.5 + newest, 0, 1))})
+
+
+class ReadsItself(Momentum):
+    def select(self, view, previous):
+        path = os.environ["PLUGIN_READS"]
+        pd.read_csv(path) if path.endswith(".csv") else pd.read_parquet(path)
+        return super().select(view, previous)
+
+
+class Unseeded(Momentum):
+    def select(self, view, previous):
+        return Selection(weights={view.symbols[0]: random.SystemRandom().random()})
