@@ -69,7 +69,7 @@ def build_decider(
             f"{start} is out of range: dates run from February 1990 to the last completed session."
         )
     feed = Feed(source, parts, settings.regime_window, (start - schedule.REACH, last))
-    _check_range(feed, start, end, last)
+    _check_range(feed, start, end, settings.dry_run and start == end)
     return Decider(parts, feed, settings, memo)
 
 
@@ -147,23 +147,18 @@ def trading_time(day: date, settings: Settings) -> datetime:
     return datetime.combine(day, settings.trade_time, calendar.NEW_YORK)
 
 
-def _check_range(feed: Feed, start: date, end: date, last: date) -> None:
+def _check_range(feed: Feed, start: date, end: date, dry_run: bool) -> None:
     market = feed.market(start)
-    sessions = [day for day, _, _ in calendar.sessions(start, end)]
-    if (
-        not market.days
-        or market.days[0] >= start
-        or market.days[-1] < max(sessions, default=start - schedule.REACH)
-    ):
-        whole = feed.source.load(
-            [BENCHMARK], calendar.FIRST_DAY, max(last, calendar.last_completed(datetime.now(UTC)))
-        )
-        covered = (
-            f"runs from {whole.days[0]} to {whole.days[-1]}" if whole.days else f"has no bars for {BENCHMARK}"
-        )
-        wanted = f"{start} to {end} is" if start < end else f"{start} is"
+    # A dry run can plan on the last close alone.
+    needed = calendar.sessions(start - schedule.REACH, end - timedelta(days=dry_run))
+    if not (market.days and needed and market.days[0] < start and market.days[-1] >= needed[-1][0]):
+        days = feed.source.load(
+            [BENCHMARK], calendar.FIRST_DAY, calendar.last_completed(datetime.now(UTC))
+        ).days
+        covered = f"runs from {days[0]} to {days[-1]}" if days else f"has no bars for {BENCHMARK}"
+        wanted = f"{start} to {end}" if start < end else start
         raise UsageError(
-            f"{wanted} out of range: the data {covered}, and a decision needs the close before it."
+            f"{wanted} is out of range: the data {covered}, and a decision needs the close before it."
         )
     if BENCHMARK not in market.columns:
         raise UsageError(f"The data has no prices for {BENCHMARK}, which the regime and the benchmark need.")

@@ -33,7 +33,7 @@ class Strategy(ABC):
     universe: ClassVar[str] = "large50"
     regime_scaled: ClassVar[bool] = True
     uses_previous: ClassVar[bool] = False  # if not, `previous` is None and dates run in parallel
-    uses_caps: ClassVar[bool] = True  # if not, an old snapshot is not worth loading
+    uses_caps: ClassVar[bool] = True  # if not, the view's caps are all NaN, which saves time
     history: int = 252  # sessions in the view
     Settings: ClassVar[type[StrategySettings]] = StrategySettings
 

@@ -1,9 +1,9 @@
 """The market regime: a three-component Gaussian mixture on SPY's return and volatility."""
 
 from dataclasses import dataclass
+from math import log, sqrt
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from strategies.errors import StrategyError
 
@@ -44,8 +44,9 @@ def regime_inputs(prices: np.ndarray, window: int) -> np.ndarray:
             f"{len(prices)} by then. Choose a later date or add earlier prices."
         )
     daily = prices[1:] / prices[:-1] - 1
-    volatility = np.maximum(sliding_window_view(daily, SPAN).std(axis=1, ddof=1), 1e-8)
-    columns = np.array([prices[SPAN:] / prices[:-SPAN] - 1, np.log(volatility)])
+    total, squares = (np.convolve(values, np.ones(SPAN), "valid") for values in (daily, daily * daily))
+    variance = np.maximum((squares - total * total / SPAN) / (SPAN - 1), 1e-16)
+    columns = np.array([prices[SPAN:] / prices[:-SPAN] - 1, np.log(variance) / 2])
     spread = np.maximum(columns.std(axis=1, keepdims=True), 1e-12)
     return ((columns - columns.mean(axis=1, keepdims=True)) / spread).T
 
@@ -53,7 +54,8 @@ def regime_inputs(prices: np.ndarray, window: int) -> np.ndarray:
 def starting_groups(points: np.ndarray) -> np.ndarray:
     """0 for the bottom 15% by return minus volatility, 1 for the next 35%, 2 for the rest."""
     score = points[:, 0] - points[:, 1]
-    return np.searchsorted(np.quantile(score, START_QUANTILES), score)
+    low, middle = np.sort(score)[[int(share * (len(score) - 1)) for share in START_QUANTILES]]
+    return (score > low).astype(int) + (score > middle)
 
 
 def fit_mixture(points: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -63,26 +65,25 @@ def fit_mixture(points: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.
     posterior = (groups == np.arange(len(SCALES))[:, None]).astype(float)
     likelihood, converged = -np.inf, False
     for _ in range(MAX_STEPS + 1):
-        means, coefficients = _maximise(posterior @ terms.T)
-        log_density = coefficients @ terms
-        peak = log_density.max(axis=0)
-        density = np.exp(log_density - peak)
-        total = density.sum(axis=0)
-        posterior = density / total
+        sums = posterior @ terms.T
+        posterior = np.array([_maximise(*component) for component in sums.tolist()]) @ terms
+        peak = posterior.max(axis=0)
+        posterior -= peak
+        total = np.exp(posterior, out=posterior).sum(axis=0)
+        posterior /= total
         if converged:
             break
-        previous, likelihood = likelihood, float((np.log(total) + peak).mean())
+        previous, likelihood = likelihood, float(np.log(total).sum() + peak.sum()) / len(x)
         converged = abs(likelihood - previous) < TOLERANCE
-    return means, posterior
+    return sums[:, 1:3] / (sums[:, :1] + 1e-14), posterior
 
 
-def _maximise(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means, and each weighted log density as coefficients of 1, x, y, xx, xy and yy."""
-    count = sums[:, 0] + 1e-14
-    mx, my, xx, xy, yy = sums[:, 1:].T / count
+def _maximise(count: float, *sums: float) -> list[float]:
+    """One component's weighted log density, as coefficients of 1, x, y, xx, xy and yy."""
+    count += 1e-14
+    mx, my, xx, xy, yy = (total / count for total in sums)
     vx, cov, vy = xx - mx * mx + RIDGE, xy - mx * my, yy - my * my + RIDGE
     determinant = vx * vy - cov * cov
     a, b, c = vy / determinant, -cov / determinant, vx / determinant  # the inverse covariance
     gx, gy = a * mx + b * my, b * mx + c * my
-    constant = np.log(count / count.sum() / np.sqrt(determinant)) - (gx * mx + gy * my) / 2
-    return np.array([mx, my]).T, np.array([constant, gx, gy, -a / 2, -b, -c / 2]).T
+    return [log(count / sqrt(determinant)) - (gx * mx + gy * my) / 2, gx, gy, -a / 2, -b, -c / 2]

@@ -1,5 +1,7 @@
 """The `kellybot` entry point: gathers the commands and turns errors into exit codes."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -32,6 +34,9 @@ def main() -> None:
     # Dates run in parallel, so the maths libraries' own threads would only compete.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    # Nearly all that a command builds lives until it ends, so searching it for garbage is wasted time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="kellybot")
     except (*NEEDS_ATTENTION, *BAD_INPUT) as error:

@@ -127,7 +127,9 @@ class Decider:
             raise DataUnavailable(
                 f"No decision can be made: no stock of the universe has sound data on {as_of}."
             )
-        view = build_view(market, report.sound, as_of, trade_date, part.strategy.history)
+        view = build_view(
+            market, report.sound, as_of, trade_date, part.strategy.history, part.strategy.uses_caps
+        )
         digest = sha256(" ".join(report.sound).encode())
         digest.update(view.adj_close.to_numpy().tobytes())
         selection = _select(part, view, previous, {*members, *report.sound})

@@ -70,11 +70,11 @@ class Planner:
             a for a in self.broker.corporate_actions(symbols, self.day, self.next_day) if isinstance(a, Split)
         ]
 
-    def plan(self, run: Run, positions: Mapping[str, Position], *, at_last_close: bool = False) -> None:
+    def plan(self, run: Run, positions: Mapping[str, Position]) -> None:
         """Set the run's legs for this session, from the holdings and prices of now."""
         book, settings = self.book, self.settings
         symbols = {*run.targets, *book.holdings}
-        prices = self._prices(symbols, at_last_close)
+        prices = self._prices(symbols, run.dry_run)
         assets = self.broker.assets(symbols if run.scope is None else run.scope)
         book.prices |= {symbol: float(prices[symbol]) for symbol in book.holdings if symbol in prices}
         values = {symbol: float(held) * book.prices[symbol] for symbol, held in book.holdings.items()}
@@ -109,11 +109,12 @@ class Planner:
         )
         run.legs, run.session, run.plan_number = legs, self.day, run.plan_number + 1
 
-    def _prices(self, symbols: set[str], at_last_close: bool) -> dict[str, Decimal]:
+    def _prices(self, symbols: set[str], dry_run: bool) -> dict[str, Decimal]:
+        """A dry run makes do with the last closes while nothing is trading."""
         wanted = sorted({*symbols, BENCHMARK})
-        if not at_last_close:
-            if prices := self.broker.prices(wanted):
-                return prices
+        if (not dry_run or self.broker.clock().is_open) and (prices := self.broker.prices(wanted)):
+            return prices
+        if not dry_run:
             raise BrokerUnavailable(f"No stock has a price on {self.day}, not even {BENCHMARK}.")
         closes = last_closes(self.feed.market(self.as_of, wanted), wanted, self.as_of)
         return {symbol: Decimal(f"{close:.8g}") for symbol, close in closes.items()}

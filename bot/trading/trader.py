@@ -139,7 +139,7 @@ class Trader:
             return Outcome("not_due", "No rebalance is due. Add --force to see what one would do.")
         run, decision = self._decide(turn)
         run.dry_run, run.finished_at = True, turn.now
-        turn.planner.plan(run, turn.positions, at_last_close=not turn.clock.is_open)
+        turn.planner.plan(run, turn.positions)
         fee = self.broker.fee_rate
         proceeds = sum((leg.amount for leg in run.legs if leg.side == "sell"), ZERO) * (1 - fee)
         run.legs = fit_buys(

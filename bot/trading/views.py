@@ -13,7 +13,9 @@ FACTOR_LAG = timedelta(days=55)
 NO_FACTORS = pd.DataFrame(columns=FACTORS, index=pd.DatetimeIndex([]), dtype=float)
 
 
-def build_view(market: Market, symbols: list[str], as_of: date, trade_date: date, history: int) -> MarketView:
+def build_view(
+    market: Market, symbols: list[str], as_of: date, trade_date: date, history: int, caps: bool = True
+) -> MarketView:
     """`symbols`, in the market's spelling, over the `history` sessions that end on `as_of`."""
     stop = market.rows_through(as_of)
     rows = slice(max(stop - history, 0), stop)
@@ -32,7 +34,7 @@ def build_view(market: Market, symbols: list[str], as_of: date, trade_date: date
         as_of=as_of,
         trade_date=trade_date,
         benchmark=pd.Series(market.adj_close[rows, market.columns[BENCHMARK]].copy(), index),
-        caps=pd.Series(_caps(market, columns, stop), names),
+        caps=pd.Series(_caps(market, columns, stop) if caps else np.nan, names),
         sectors=pd.Series([market.sectors.get(symbol, np.nan) for symbol in symbols], names, dtype=object),
         factors=pd.DataFrame(
             factors.to_numpy()[:published].copy(),

@@ -16,8 +16,11 @@ def dividend_yields(market: Market, rows: slice, columns: list[int]) -> np.ndarr
         factor = forward_fill(np.where((close > 0) & (adjusted > 0), adjusted / close, np.nan))
         yields = np.zeros_like(factor)
         yields[1:] = 1 - factor[:-1] / factor[1:]
-        noise = FLOAT_NOISE + 2 * _rounding(adjusted) / adjusted
-    return np.where(yields > noise, yields, 0.0)[lead:]
+        yields[~(yields > FLOAT_NOISE)] = 0
+        paying = np.flatnonzero(yields.any(axis=0))
+        noise = FLOAT_NOISE + 2 * _rounding(adjusted[:, paying]) / adjusted[:, paying]
+    yields[:, paying] *= yields[:, paying] > noise
+    return yields[lead:]
 
 
 def forward_fill(table: np.ndarray) -> np.ndarray:

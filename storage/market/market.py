@@ -1,5 +1,6 @@
 """Daily bars as dense tables, with the reference data that goes with them."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -79,7 +80,7 @@ class Market:
 
     def rows_through(self, day: date) -> int:
         """How many rows are dated `day` or earlier."""
-        return int(np.searchsorted(self.dates, np.datetime64(day), side="right"))
+        return bisect_right(self.days, day)
 
 
 class Source(Protocol):

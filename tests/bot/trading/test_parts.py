@@ -91,7 +91,7 @@ def test_the_worked_example_in_the_docs(cli, data_folder, market, tmp_path):
     ],
 )
 def test_a_faulty_plug_in_trades_nothing_and_says_why(cli, data_folder, tmp_path, body, cause):
-    head = "from strategies.base import Selection, Strategy\nclass Mine(Strategy):\n  def select(self, view, previous):"
+    head = "from strategies.base import *\nclass Mine(Strategy):\n  def select(self, view, previous):"
     (tmp_path / "mine.py").write_text(f"{head}\n    {body}\n")
     outcome = cli(
         "rebalance", "--now", "2024-06-03", "--data", data_folder, "--universe=all", "--strategy=mine.py:Mine"
