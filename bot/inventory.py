@@ -28,16 +28,24 @@ class Inventory:
         )
 
 
-def take_inventory(settings: Settings, start: date | None, end: date | None, progress: Progress) -> Inventory:
-    """By default a path gives all its dates, and a download the last eleven years of today's members."""
+def take_inventory(
+    settings: Settings, start: date | None, end: date | None, progress: Progress, *, former: bool = False
+) -> Inventory:
+    """By default a path gives all its dates, and a download the last eleven years.
+
+    With `former`, or a `start`, past members of the index come too.
+    """
     path, latest = data_path(settings), calendar.last_completed(online.utc_now())
     last = min(end or latest, latest)
     first = start or (date.min if path else max(last, calendar.FIRST_DAY) - DOWNLOADED)
     if first > last:
         raise UsageError(f"The start, {first}, is after the end, {last}. Give an earlier --start.")
     source, universes = open_source(settings, progress), _universes(settings)
-    members_since = first if start or path else last - timedelta(days=7)
-    lists = [universe.symbols(source, members_since, last) for universe in universes]
+    # A folder's prices may end long before its list of members does.
+    recent = source.load([BENCHMARK], first, last).days[-1:] if path and path.is_dir() else []
+    until = min([last, *recent])
+    since = first if start or former else until - timedelta(days=7)
+    lists = [universe.symbols(source, since, until) for universe in universes]
     symbols = None if None in lists else sorted({BENCHMARK}.union(*(found or () for found in lists)))
     market = source.load(symbols, first, last)
     if not market.symbols:

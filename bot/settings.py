@@ -243,7 +243,8 @@ def _read_env_file(path: Path) -> dict[str, str]:
         return {}
     if path.stat().st_size > MAX_ENV_BYTES:
         raise UsageError(f"{path} is over 1 MB, too large to be a settings file.")
-    if (text := from_path(path).best()) is None:
+    # Among all the encodings there are, a short file is often guessed wrong.
+    if (text := from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()) is None:
         raise UsageError(f"{path} is not a text file. Save it as plain text.")
     variables = {}
     for binding in parse_stream(StringIO(str(text), newline=None)):

@@ -113,7 +113,7 @@ def export(
     settings = settings_from(assignments, data=data, strategy=strategy, universe=universe)
     target = file.expanduser().resolve()
     refuse_as_output(target, settings)
-    inventory = _load(settings, start, end)
+    inventory = _load(settings, start, end, former=True)
     export_bars(inventory.market, target)
     summary = _summary(inventory) | {"file": str(file)}
     if json:
@@ -124,11 +124,11 @@ def export(
     raise typer.Exit(1 if summary["failed"] else 0)
 
 
-def _load(settings: "Settings", start: date | None, end: date | None) -> "Inventory":
+def _load(settings: "Settings", start: date | None, end: date | None, *, former: bool = False) -> "Inventory":
     from bot.inventory import take_inventory
 
     with progress_bar("Loading prices") as progress:
-        return take_inventory(settings, start, end, progress)
+        return take_inventory(settings, start, end, progress, former=former)
 
 
 def _summary(inventory: "Inventory") -> dict[str, Any]:

@@ -73,12 +73,14 @@ class Cache:
                 f"Another process is still updating {self.path}. Try again later."
             ) from None
 
-    def name_of(self, symbol: str) -> str:
-        """Today's ticker; a former one, which may have been reused, only if the feed lacks the later."""
+    def name_of(self, symbol: str, asked: Collection[str]) -> str:
+        """Today's ticker. A former one may have been reused, so it serves only if the feed, when `asked`
+        for the later ones, did not know them."""
         names = newest_first(symbol)
-        return next(
-            (name for name in names if name not in self.entries or self.entries[name].known), names[0]
-        )
+        denied = {
+            name for name in names if name in asked and name in self.entries and not self.entries[name].known
+        }
+        return next((name for name in names if name not in denied), names[0])
 
     def bars(self, symbols: Collection[str], start: date, end: date) -> Bars:
         with self._reading():

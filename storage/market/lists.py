@@ -11,12 +11,23 @@ import numpy as np
 from storage.errors import DataError
 from storage.market import cells
 from storage.market.renames import current_name
-from storage.market.sheet import Header, Sheet, Titles, find_header, locate, read_sheet, read_text
+from storage.market.sheet import Header, Sheet, Titles, find_header, locate, plain, read_sheet, read_text
 from storage.market.symbols import NOT_A_SYMBOL, clean_symbol
 
 UNIVERSE_LIMIT_MB, WEIGHTS_LIMIT_MB = 5, 50
 TITLES: Titles = {
-    "date": ("date", "rebalancedate", "asof", "asofdate", "timestamp", "datetime"),
+    "date": (
+        "date",
+        "rebalancedate",
+        "effectivedate",
+        "asof",
+        "asofdate",
+        "day",
+        "month",
+        "period",
+        "timestamp",
+        "datetime",
+    ),
     "symbol": ("symbol", "symbols", "ticker", "tickers", "tickersymbol", "stock", "stocks", "asset", "code"),
     "weight": ("weight", "weights", "targetweight", "target", "allocation", "percent", "percentage", "pct"),
 }
@@ -44,7 +55,7 @@ def parse_symbols(text: str, origin: object = "The universe") -> list[str]:
 def read_universe(path: Path) -> list[str]:
     """A typed list, or a table with a symbol column."""
     text = read_text(path, UNIVERSE_LIMIT_MB)
-    header = find_header(text, lambda titles: _has(titles, "symbol"))
+    header = find_header(text, _is_universe_header)
     if header is None:
         return parse_symbols(text, path)
     if len(header.titles) == 1:
@@ -139,6 +150,11 @@ def _at_most_one(path: Path, day: date, weights: dict[str, float]) -> dict[str, 
 
 def _has(titles: list[str], *names: str) -> bool:
     return locate(titles, TITLES).keys() >= set(names) and not titles[0].startswith("#")
+
+
+def _is_universe_header(titles: list[str]) -> bool:
+    """A lone `Stocks` may head one part of a list, and what stands above a header is passed over."""
+    return _has(titles, "symbol") and (len(titles) > 1 or plain(titles[0]).startswith(("symbol", "ticker")))
 
 
 def _is_wide(titles: list[str]) -> bool:

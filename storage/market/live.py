@@ -21,7 +21,7 @@ def live_prices(
 ) -> dict[str, float]:
     """The latest trade, or for a past day the open. A symbol that has not traded on `day` is absent."""
     with cache.locked():
-        names = {symbol: cache.name_of(symbol) for symbol in symbols}
+        names = {symbol: cache.name_of(symbol, cache.entries) for symbol in symbols}
         cached = cache.bars(names.values(), day - OVERLAP, day)
     closes = {
         name: {d: close for d, close in zip(cached.dates.tolist(), column.tolist(), strict=True) if close > 0}

@@ -116,14 +116,14 @@ class Online:
     def _through_cache(self, feed: Feed, symbols: list[str], start: date, end: date) -> Market:
         cache, downloader, failures = self._cache(feed), Downloader(feed, pause), set()
         with cache.locked():
-            names = {symbol: cache.name_of(symbol) for symbol in symbols}
             asked: set[str] = set()
+            names = {symbol: cache.name_of(symbol, asked) for symbol in symbols}
             while due := sorted(set(names.values()) - asked, key=lambda name: (name != BENCHMARK, name)):
                 asked.update(due)
                 if not all(is_current(cache.entries.get(name), start, end) for name in due):
                     last = _last_session(end)
                     failures |= update(cache, downloader, due, start, last, self._progress)
-                names = {symbol: cache.name_of(symbol) for symbol in symbols}
+                names = {symbol: cache.name_of(symbol, asked) for symbol in symbols}
             failed = {symbol for symbol, name in names.items() if name in failures}
             if BENCHMARK in failed or len(failed) > len(names) / 2:
                 raise DataUnavailable(downloader.trouble)

@@ -9,11 +9,11 @@ _CHAINS = """
     GL<TMK J<JEC JEF<LUK KDP<DPS LHX<HRS LUMN<CTL MDLZ<KFT META<FB MRSH<MMC PSKY<PARA<VIAC<CBS RTX<UTX
     RVTY<PKI SPGI<MHFI TNL<WYND<WYN TPR<COH VTRS<MYL WBA<WAG WBD<DISCA WELL<HCN WTW<WLTW XYZ<SQ ZBH<ZMH
 """
-# Tickers that went on to name another security. They mean the first company only up to the change.
+# Tickers that went on to name another security. Before the date, the index meant the first company.
 _REUSED = {
-    "AA": ("HWM", date(2016, 11, 1)),
-    "ACE": ("CB", date(2016, 1, 15)),
-    "ARNC": ("HWM", date(2020, 4, 1)),
+    "AA": ("HWM", date(2016, 11, 2)),
+    "ACE": ("CB", date(2016, 1, 20)),
+    "ARNC": ("HWM", date(2020, 4, 2)),
     "BBT": ("TFC", date(2019, 12, 9)),
     "DLPH": ("APTV", date(2017, 12, 5)),
     "HCP": ("DOC", date(2019, 11, 5)),

@@ -18,6 +18,7 @@ from charset_normalizer import from_bytes
 from storage.errors import DataError
 
 SEPARATORS = ",;\t|"
+ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]  # among all there are, a short file is often guessed wrong
 HEADER_WITHIN = 100  # lines
 Titles = Mapping[str, Sequence[str]]  # each column's accepted titles, best first, as `plain` gives them
 
@@ -27,7 +28,7 @@ def read_text(path: Path, limit_mb: int) -> str:
         raise DataError(f"There is no file at {path}.")
     if path.stat().st_size > limit_mb * 10**6:
         raise DataError(f"{path} is over the limit of {limit_mb} MB. Check that it is the right file.")
-    match = from_bytes(path.read_bytes()).best()
+    match = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=1).best()
     if match is None:
         raise DataError(f"{path} is not a text file. Save it as CSV.")
     return str(match).replace("\r\n", "\n").replace("\r", "\n")
@@ -129,10 +130,8 @@ def read_sheet(path: Path, text: str, header: Header) -> Sheet:
     except pa.ArrowInvalid:
         raise DataError(f"{path} cannot be read as a table. Look for a quote that is not closed.") from None
     lines = header.line + 1 + np.arange(len(cells) + len(ragged))
-    if len(lines) < text.count("\n") + 2 - header.line:  # an open quote has swallowed lines
-        below = enumerate(text.split("\n")[header.line :], header.line + 1)
-        line = next((number for number, row in below if row.count('"') % 2), header.line)
-        raise DataError(f"{path}, line {line}: a quote is not closed. Keep each row on one line.")
+    if len(lines) < text.count("\n") + 2 - header.line:
+        _refuse_open_quote(path, text, header, cells)
     if ragged:
         rows = [_fit(path, line, row, header) for line, row in ragged.items()]
         lines = np.append(np.setdiff1d(lines, list(ragged)), list(ragged))
@@ -144,6 +143,16 @@ def read_sheet(path: Path, text: str, header: Header) -> Sheet:
     return Sheet(path, header.separator, header.titles, pa.table(trimmed, names), lines).where(
         filled & ~remark
     )
+
+
+def _refuse_open_quote(path: Path, text: str, header: Header, cells: pa.Table) -> None:
+    """A quoted value may span lines, but one that holds whole rows comes from a stray quote."""
+    rows_inside = rf"\n.*[{header.separator}]"
+    swallowed = any(pc.any(pc.match_substring_regex(column, rows_inside)).as_py() for column in cells.columns)
+    if swallowed or text.count('"') % 2:
+        below = enumerate(text.split("\n")[header.line :], header.line + 1)
+        line = next((number for number, row in below if row.count('"') % 2), header.line)
+        raise DataError(f"{path}, line {line}: a quote is not closed. Keep each row on one line.")
 
 
 def _fit(path: Path, line: int, text: str, header: Header) -> list[str]:

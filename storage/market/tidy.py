@@ -29,7 +29,8 @@ class Bars:
 
     @classmethod
     def of(cls, grid: Grid) -> "Bars":
-        return cls(grid.dates, grid.symbols, {name: grid.table(name) for name in {*FIELDS, *grid.fields}})
+        names = dict.fromkeys(["close", *FIELDS, *sorted(grid.fields)])
+        return cls(grid.dates, grid.symbols, {name: grid.table(name) for name in names})
 
     def market(self, **rest: Any) -> Market:
         fields: dict[str, Any] = {name: self.tables[name] for name in FIELDS}

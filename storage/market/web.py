@@ -75,7 +75,7 @@ class Web:
         changes = wikipedia.parse_changes(page) or wikipedia.parse_changes(_get(wikipedia.CHANGES_URL))
         if not changes:
             raise DataError("Wikipedia's pages have no table of changes")
-        sectors = {symbol: sector for symbol, (sector, _) in members.items() if sector}
+        sectors = {symbol: sector for symbol, sector in members.items() if sector}
         return {"spans": wikipedia.rebuild(members, changes, self._today()).spans, "sectors": sectors}
 
     def _download_factors(self) -> dict[str, list[float]]:

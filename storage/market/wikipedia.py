@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime
 from io import BytesIO
 
@@ -20,13 +20,13 @@ PLAUSIBLE = range(480, 521)  # members; a page with more or fewer is broken or v
 ANNOUNCED_DAYS = 30
 
 Change = tuple[date, str | None, str | None]  # added and removed
-Member = tuple[str, date | None]  # sector and the date added
 
 
-def parse_members(page: bytes) -> dict[str, Member]:
+def parse_members(page: bytes) -> dict[str, str]:
+    """Today's members, with their sectors."""
     members = {
-        current_name(symbol): (sector, _day(added))
-        for cell, sector, added in _rows(page, "symbol|ticker", "sector", "date.*added")
+        current_name(symbol): sector
+        for cell, sector in _rows(page, "symbol|ticker", "sector")
         if (symbol := _ticker(cell))
     }
     if len(members) not in PLAUSIBLE:
@@ -44,7 +44,7 @@ def parse_changes(page: bytes) -> list[Change]:
     return changes
 
 
-def rebuild(members: dict[str, Member], changes: list[Change], today: date) -> Membership:
+def rebuild(members: Iterable[str], changes: list[Change], today: date) -> Membership:
     """Walks back from today's members, undoing each day's changes."""
     by_day: dict[date, tuple[set[str | None], set[str | None]]] = defaultdict(lambda: (set(), set()))
     for day, added, removed in changes:
@@ -60,10 +60,7 @@ def rebuild(members: dict[str, Member], changes: list[Change], today: date) -> M
         for symbol in filter(None, left - joined):
             if symbol not in ends or (announced and ends[symbol] == date.max):
                 ends[symbol] = day
-    for symbol, end in ends.items():
-        # The table of changes has gaps, and knows some members by an earlier ticker.
-        since = members[symbol][1] if end == date.max else None
-        spans.append((symbol, since or LONG_AGO, end))
+    spans += [(symbol, LONG_AGO, end) for symbol, end in ends.items()]
     return Membership(tuple(sorted(spans)))
 
 

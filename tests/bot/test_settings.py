@@ -27,6 +27,12 @@ def test_an_env_file_however_it_is_saved(content):
     assert (settings.top_n, settings.strategy, settings.universe) == (5, "equal", None)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_an_accent_in_a_short_file_survives(encoding):
+    Path(".env").write_text("KELLYBOT_DATA=/Users/Müller/b\nKELLYBOT_TOP_N=5\n", encoding)
+    assert load_settings().data == "/Users/Müller/b"
+
+
 def test_flags_beat_the_environment_which_beats_the_file(monkeypatch):
     Path(".env").write_text("KELLYBOT_TOP_N=5\nKELLYBOT_COST_BPS=1\nKELLYBOT_REBALANCE_DAY=2\n")
     monkeypatch.setenv("KELLYBOT_TOP_N", "6")

@@ -28,6 +28,7 @@ def write(tmp_path):
         "aapl, brk.b; na aapl",
         "# Mine\r\n- $AAPL  # the big one\r\n\r\n- NYSE:BRK/B\r\n- NA\r\n",
         '["AAPL", "BRK.B", "NA"]',
+        'Symbol,Note\nAAPL,"Two\nlines"\nBRK.B,Société Générale\nNA,\n',
         "Ticker\nAAPL\nBRK.B\nNA\n",
         'My list\n\nName,Symbol\n"Apple, Inc.",AAPL\nBerkshire,BRK B\nNano Labs,NA\n',
     ],
