@@ -2,31 +2,48 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Engine, create_engine, event, inspect, text
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from storage.errors import LedgerError
+from storage.ledger.backup import LEDGER_FILE, keep_backup, timestamp
+from storage.ledger.lock import hold_lock
 from storage.ledger.rows import dump_json
 
 MIGRATIONS = Path(__file__).parent / "migrations"
-LEDGER_FILE = "ledger.db"
+MIGRATION_WAIT = 120  # seconds for another process to finish migrating
+# Keep-alives free a vanished host's locks, and end a wait on a vanished server.
+POSTGRES_DEFAULTS = {"connect_timeout": "10", "keepalives_idle": "60", "keepalives_interval": "10"}
+REFUSALS = ("authentication failed", "no password supplied", "does not exist", "invalid connection option")
+
+
+class WrongLedger(LedgerError):
+    """The settings name a ledger that this Kellybot cannot use, however long it waits."""
 
 
 def open_engine(home: Path, url: str | None = None) -> Engine:
-    """The database at `url`, or SQLite in the home, created or migrated if need be."""
+    """The PostgreSQL database at `url`, or SQLite in the home, created or migrated if need be."""
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
-    engine = create_engine(
-        url or f"sqlite:///{home / LEDGER_FILE}", json_serializer=dump_json, hide_parameters=True
-    )
+    address = _postgres_url(url) if url else URL.create("sqlite", database=str(home / LEDGER_FILE))
+    try:
+        engine = create_engine(address, json_serializer=dump_json, hide_parameters=True)
+    except ImportError:
+        raise WrongLedger(
+            'PostgreSQL needs its driver. In Kellybot\'s folder, run: pip install ".[postgres]"'
+        ) from None
     if engine.name == "sqlite":
         event.listen(engine, "connect", _make_durable)
-    with ledger_errors(engine):
-        if _revision(engine) != _revisions()[-1]:
-            _migrate(engine, home)
+    try:
+        with ledger_errors(engine):
+            if _revision(engine) != _revisions()[-1]:
+                _migrate(engine, home)
+    except BaseException:
+        engine.dispose()
+        raise
     return engine
 
 
@@ -35,13 +52,44 @@ def ledger_errors(engine: Engine) -> Iterator[None]:
     try:
         yield
     except DBAPIError as error:
-        raise LedgerError(f"The ledger at {engine.url.database} cannot be used: {error.orig}") from None
+        reason = " ".join(str(error.orig).split())
+        kind = WrongLedger if any(words in reason for words in REFUSALS) else LedgerError
+        raise kind(f"The ledger at {location(engine)} cannot be used: {reason}") from None
+
+
+def location(engine: Engine) -> str:
+    """Where the ledger is, without the user or the password."""
+    url = engine.url
+    return str(url.database) if engine.name == "sqlite" else f"postgresql://{url.host or ''}/{url.database}"
+
+
+def refuse_newer(revision: str | None) -> None:
+    if revision not in (None, *_revisions()):
+        raise WrongLedger("The ledger was written by a newer Kellybot. Upgrade Kellybot to open it.")
+
+
+def _postgres_url(text: str) -> URL:
+    with suppress(ArgumentError, ValueError):
+        url = make_url(text)
+        # After a bare @ in the password, the rest of it would be shown as the host or the database.
+        if url.get_backend_name() in ("postgres", "postgresql") and "@" not in f"{url.host}{url.database}":
+            return url.set(drivername="postgresql+psycopg", query=POSTGRES_DEFAULTS | dict(url.query))
+    raise WrongLedger(
+        "KELLYBOT_DATABASE_URL should read postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any @ in the "
+        "password written as %40. Leave it unset for SQLite in the home."
+    )
 
 
 def _make_durable(connection: sqlite3.Connection, _: Any) -> None:
     """An order's intent must outlive a power cut, and readers must not block the trader."""
-    for pragma in ("busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+    for pragma in ("busy_timeout=30000", "synchronous=FULL", "foreign_keys=ON"):
         connection.execute(f"PRAGMA {pragma}")
+    try:
+        connection.execute("PRAGMA journal_mode=WAL")
+    except sqlite3.OperationalError as error:
+        # The switch ignores the time-out. It lasts, so whoever holds a new file makes it for all.
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            raise
 
 
 def _revisions() -> list[str]:
@@ -59,11 +107,13 @@ def _revision(engine: Engine) -> str | None:
 def _migrate(engine: Engine, home: Path) -> None:
     from alembic import command
     from alembic.config import Config
-    from filelock import FileLock
 
-    with FileLock(home / "migration.lock"):
-        if _revision(engine) not in (None, *_revisions()):
-            raise LedgerError("The ledger was written by a newer Kellybot. Upgrade Kellybot to open it.")
+    with hold_lock(home / "migration.lock", MIGRATION_WAIT, engine):
+        refuse_newer(revision := _revision(engine))
+        if revision == _revisions()[-1]:
+            return
+        if revision and engine.name == "sqlite":
+            keep_backup(home, "migration", f"{timestamp()}-from-{revision}")
         with engine.begin() as connection:
             if engine.name == "sqlite":  # the driver would run each schema change outside the transaction
                 connection.exec_driver_sql("BEGIN IMMEDIATE")

@@ -149,6 +149,26 @@ class NoticeRow(SQLModel, table=True):
     resolved: bool
 
 
+class ChannelRow(SQLModel, table=True):
+    """Somewhere that notices go, under a name that holds nothing of its URL but the scheme."""
+
+    __tablename__ = "channels"
+    name: str = Field(primary_key=True)
+    after: int  # the number of the last notice from before the channel was configured
+    failures: int
+    retry_at: datetime | None
+    error: str | None
+
+
+class DeliveryRow(SQLModel, table=True):
+    """A notice that a channel is done with."""
+
+    __tablename__ = "deliveries"
+    channel: str = Field(foreign_key="channels.name", primary_key=True)
+    notice_id: str = Field(foreign_key="notices.id", primary_key=True)
+    sent: bool  # False if it was passed over
+
+
 class DocumentRow(SQLModel, table=True):
     """State that is read and written whole: each account's book, the pause, and the twin."""
 

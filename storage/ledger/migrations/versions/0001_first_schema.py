@@ -76,10 +76,7 @@ def upgrade() -> None:
         sa.Column("members", sa.Integer(), nullable=False),
         sa.Column("priced", sa.Integer(), nullable=False),
         sa.Column("data_hash", sa.String(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["run_id"],
-            ["runs.id"],
-        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("run_id"),
     )
     op.create_table(
@@ -103,10 +100,7 @@ def upgrade() -> None:
         sa.Column("fee", sa.Text(), nullable=False),
         sa.Column("refusal", sa.String(), nullable=True),
         sa.Column("lasting", sa.Boolean(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["run_id"],
-            ["runs.id"],
-        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("number"),
         sa.UniqueConstraint("client_id"),
     )
@@ -121,10 +115,7 @@ def upgrade() -> None:
         sa.Column("weight", sa.Float(), nullable=True),
         sa.Column("stake", sa.JSON(), nullable=True),
         sa.Column("reasons", sa.JSON(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["run_id"],
-            ["runs.id"],
-        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("run_id", "part", "symbol"),
     )
     op.create_table(
@@ -132,10 +123,7 @@ def upgrade() -> None:
         sa.Column("run_id", sa.String(), nullable=False),
         sa.Column("symbol", sa.String(), nullable=False),
         sa.Column("weight", sa.Float(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["run_id"],
-            ["runs.id"],
-        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("run_id", "symbol"),
     )
     op.create_table(
@@ -150,10 +138,25 @@ def upgrade() -> None:
         sa.Column("quantity", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
         sa.Column("fee", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["client_id"],
-            ["orders.client_id"],
-        ),
+        sa.ForeignKeyConstraint(["client_id"], ["orders.client_id"]),
         sa.PrimaryKeyConstraint("number"),
         sa.UniqueConstraint("id"),
+    )
+    op.create_table(
+        "channels",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("after", sa.Integer(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("retry_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("error", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "deliveries",
+        sa.Column("channel", sa.String(), nullable=False),
+        sa.Column("notice_id", sa.String(), nullable=False),
+        sa.Column("sent", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["channel"], ["channels.name"]),
+        sa.ForeignKeyConstraint(["notice_id"], ["notices.id"]),
+        sa.PrimaryKeyConstraint("channel", "notice_id"),
     )

@@ -1,0 +1,108 @@
+"""Commands that copy the record: backup, restore and export."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bot.cli import options as opt
+from bot.cli.operate import LOCK_WAIT, Yes
+from bot.cli.output import print_json, say
+from bot.cli.records import Account, _known
+from bot.errors import UsageError
+
+if TYPE_CHECKING:
+    from bot.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command()
+def backup(
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A new file, or a folder for a dated one.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    assignments: opt.Set = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Copy the ledger, also while the daemon runs.
+
+    \b
+    Example: kellybot backup ~/backups/
+    """
+    from storage.ledger.backup import copy_ledger, ledger_files, timestamp
+
+    files = ledger_files(_on_sqlite(assignments, "pg_dump").home.resolve())
+    target = Path(path).expanduser().resolve()
+    if target.is_dir() or path.endswith("/"):
+        target /= f"kellybot-{timestamp()}.db"
+    if target in files:
+        raise UsageError(f"{target} is the ledger itself. Choose another place.")
+    if target.exists() and not (force and target.is_file()):
+        raise UsageError(f"{target} exists. Choose another name, or add --force to replace a file.")
+    copy_ledger(files[0], target)
+    if as_json:
+        print_json({"path": str(target), "bytes": target.stat().st_size})
+    else:
+        say(f"Backed up the ledger to {target}")
+
+
+@app.command()
+def restore(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A backup file.")],
+    yes: Yes = False,
+    assignments: opt.Set = None,
+) -> None:
+    """Put a backup in the ledger's place; stop the daemon first.
+
+    The ledger that was there is kept in the home's backups folder.
+
+    \b
+    Example: kellybot restore ~/backups/kellybot.db
+    """
+    from storage.ledger import backup as backups
+    from storage.ledger.engine import refuse_newer
+    from storage.ledger.lock import hold_lock
+
+    home, path = _on_sqlite(assignments, "pg_restore").home, path.expanduser()
+    refuse_newer(backups.verify(path))
+    if not yes:
+        typer.confirm(f"Replace the ledger in {home}?", abort=True, err=True)
+    home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with hold_lock(home / "daemon.lock"), hold_lock(home / "trading.lock", LOCK_WAIT):
+        aside = backups.restore(path, home)
+    say("Restored. If the bot has traded at Alpaca since that backup, it halts until `kellybot adopt`.")
+    if aside:
+        say(f"The ledger that was there is in {aside}")
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where the two files go.")] = Path(),
+    account: Account = None,
+    assignments: opt.Set = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Write trades.csv and equity.csv.
+
+    \b
+    Example: kellybot export records/
+    """
+    from bot.home import open_ledger
+    from bot.service.export import export as write_files
+
+    if folder.is_file() or (folder.suffix.lower() == ".csv" and not folder.is_dir()):
+        raise UsageError(f"Give a folder, not the file {folder}: the export is trades.csv and equity.csv.")
+    with open_ledger(opt.settings_from(assignments)) as ledger:
+        written = write_files(ledger, _known(ledger, account) or ledger.account() or "", folder.expanduser())
+    if as_json:
+        print_json({path.stem: {"path": str(path), "rows": rows} for path, rows in written.items()})
+    else:
+        for path, rows in written.items():
+            say(f"Wrote {rows} rows to {path}")
+
+
+def _on_sqlite(assignments: list[str] | None, tool: str) -> "Settings":
+    settings = opt.settings_from(assignments)
+    if settings.database_url:
+        raise UsageError(f"The ledger is in PostgreSQL (KELLYBOT_DATABASE_URL). Use {tool} for it.")
+    return settings

@@ -1,0 +1,55 @@
+"""Two years of the default strategy on an invented market, in a folder of its own."""
+
+import os
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from bot.errors import UsageError
+from bot.home import REPLAY_ACCOUNT, open_ledger
+from bot.logs import quiet
+from bot.reports.dashboard import write_dashboard
+from bot.research.history import run_history
+from bot.settings import Settings, _ours, _read_env_file
+from bot.status import read_status
+from bot.wiring import past_bot
+from storage.ledger.backup import ledger_files
+from storage.ledger.lock import hold_lock
+from storage.market.market import Progress
+from storage.market.synthetic import synthetic_market, write_folder
+
+START, END = date(2023, 1, 3), date(2024, 12, 31)
+CAPTION = "Demo on a synthetic market: no price is real, and the returns say nothing about real ones."
+
+
+def users_home() -> Path:
+    """The one setting that the demo heeds. The others may be half filled in, and are not even checked."""
+    named = (_ours(_read_env_file(Path(".env"))) | _ours(os.environ)).get("home")
+    return Path(named).expanduser() if named else Settings.model_fields["home"].default
+
+
+def run_demo(home: Path, progress: Progress) -> dict[str, Any]:
+    folder = home / "demo"
+    # Defaults alone: built the usual way, settings would take in the environment's.
+    settings = Settings.model_construct(home=folder, data=str(folder / "market"), universe="all")
+    home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with hold_lock(home / "demo.lock"):
+        _clear(settings)
+        write_folder(synthetic_market(end=END), folder / "market")
+        with past_bot(settings, START, END) as bot, quiet():
+            assert bot.clock
+            run_history(bot.trader, bot.clock, START, END, daily=False, progress=progress)
+            write_dashboard(folder / "report.html", bot.ledger, caption=CAPTION)
+            status = read_status(bot.ledger)
+    return status | {"synthetic": True, "home": str(folder), "report": str(folder / "report.html")}
+
+
+def _clear(settings: Settings) -> None:
+    with open_ledger(settings) as ledger:
+        if set(ledger.accounts()) - {REPLAY_ACCOUNT}:
+            raise UsageError(
+                f"{settings.home} holds a live record, which the demo would replace. "
+                "Set KELLYBOT_HOME to another folder."
+            )
+    for file in ledger_files(settings.home):
+        file.unlink(missing_ok=True)

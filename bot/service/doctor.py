@@ -1,0 +1,173 @@
+"""Checks everything that a rebalance and the daemon depend on. Each failure comes with its remedy."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
+from secrets import token_hex
+from threading import Event
+from typing import NamedTuple
+
+from bot.errors import UsageError
+from bot.formats import money
+from bot.home import open_ledger
+from bot.logs import redact
+from bot.service.channels import Channel, NotDelivered, open_channels, request
+from bot.service.messages import Message
+from bot.service.state import State
+from bot.service.web import Server, ask_health, dashboard_url
+from bot.settings import Settings
+from bot.trading import schedule
+from bot.trading.tape import MarketTape
+from bot.wiring import build_alpaca, build_decider
+from broker.base import BrokerError, OrderRequest
+from storage.errors import DataError, DataUnavailable, LedgerError
+from storage.ledger.backup import LEDGER_FILE, verify
+from storage.ledger.engine import location
+from storage.market.market import BENCHMARK
+from strategies.errors import StrategyError
+
+FAILURES = (
+    UsageError,
+    DataError,
+    DataUnavailable,
+    StrategyError,
+    BrokerError,
+    LedgerError,
+    NotDelivered,
+    OSError,
+)
+LEAST_SPACE = 200 * 10**6  # bytes
+CANCEL_WAIT = 20  # seconds
+REMEDIES = {
+    "settings": "Run: chmod 600 .env",
+    "home": "Free some space, or set KELLYBOT_HOME to a folder that you can write to.",
+    "ledger": "Check KELLYBOT_DATABASE_URL and its server. For a damaged file, run `kellybot restore`.",
+    "broker": "Check the network, and the APCA_ settings against the paper account's page at Alpaca.",
+    "data": "Run `kellybot data check`, and check KELLYBOT_DATA, KELLYBOT_STRATEGY and KELLYBOT_UNIVERSE.",
+    "dashboard": "Stop what uses the port, or change KELLYBOT_HTTP_PORT or KELLYBOT_HTTP_HOST.",
+    "slack": "Check the network, and that KELLYBOT_SLACK_WEBHOOK_URL is a webhook that still exists.",
+    "heartbeat": "Check the network and KELLYBOT_HEARTBEAT_URL.",
+    "order": "Look at the account's orders at Alpaca, and cancel any whose id starts with doctor-.",
+}
+APPRISE_REMEDY = "Check this URL's host, port and password in KELLYBOT_NOTIFY_URLS."
+
+
+class Finding(NamedTuple):
+    name: str
+    ok: bool
+    detail: str
+    remedy: str | None = None
+
+
+def examine(settings: Settings, *, notify: bool, order: bool) -> Iterator[Finding]:
+    doctor, channels = Doctor(settings), open_channels(settings)
+    checks: dict[str, Callable[[], str]] = {
+        "settings": doctor.env_file,
+        "home": doctor.home,
+        "ledger": doctor.ledger,
+        "broker": doctor.broker,
+        "data": doctor.data,
+        "dashboard": doctor.dashboard,
+    }
+    checks |= {channel.name: partial(_channel, channel, notify) for channel in channels}
+    if not channels:
+        checks["notices"] = lambda: "None is set up, so alerts show only in `status` and the dashboard."
+    if settings.heartbeat_url and notify:
+        checks["heartbeat"] = partial(_heartbeat, settings.heartbeat_url.get_secret_value())
+    if order:
+        checks["order"] = doctor.order
+    for name, check in checks.items():
+        try:
+            yield Finding(name, True, redact(check()))
+        except FAILURES as error:
+            yield Finding(name, False, redact(str(error)), REMEDIES.get(name, APPRISE_REMEDY))
+
+
+class Doctor:
+    """Each check returns what it found, or raises."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.now = settings, datetime.now(UTC)
+
+    def env_file(self) -> str:
+        file = Path(".env")
+        if file.is_file() and file.stat().st_mode & 0o007:
+            text = file.read_text(errors="replace")
+            if any(secret in text for secret in self.settings.secrets()):
+                raise UsageError(".env holds secrets, and any user of this machine can read it.")
+        return f"Valid. The strategy is {self.settings.strategy}{', as a dry run' * self.settings.dry_run}."
+
+    def home(self) -> str:
+        home = self.settings.home
+        home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.TemporaryFile(dir=home):
+            free = shutil.disk_usage(home).free
+        if free < LEAST_SPACE:
+            raise UsageError(f"{home} has only {free / 1e6:.0f} MB free.")
+        return f"{home} is writable, with {free / 1e9:.1f} GB free."
+
+    def ledger(self) -> str:
+        with open_ledger(self.settings) as ledger:
+            if not self.settings.database_url:
+                verify(self.settings.home / LEDGER_FILE)
+            paused = " Trading is paused." if ledger.pause() else ""
+            return f"{location(ledger.engine)} is sound. Active alerts: {len(ledger.alerts())}.{paused}"
+
+    def broker(self) -> str:
+        if self.settings.broker == "simulated":
+            return "Simulated: it needs no keys."
+        broker = build_alpaca(self.settings)
+        account, self.now = broker.account(), broker.clock().now
+        if account.blocked:
+            raise BrokerError("Alpaca has blocked the account from trading.")
+        return f"Alpaca accepts the keys. The paper account has {money(account.cash)} in cash."
+
+    def data(self) -> str:
+        """Makes the next decision and throws it away, which tries the data and the strategy at once."""
+        closed, coming, _ = schedule.around(self.now, MarketTape.sessions)
+        decision = build_decider(self.settings).decide(closed.day, coming.day)
+        return (
+            f"{decision.priced} of {decision.members} stocks have sound prices to {decision.as_of}, "
+            f"and the strategy picks {len(decision.targets)}."
+        )
+
+    def dashboard(self) -> str:
+        if not (url := dashboard_url(self.settings)):
+            return "Turned off."
+        try:
+            Server(self.settings, State(), Event()).server_close()
+        except UsageError:
+            if health := ask_health(self.settings):
+                return f"A daemon serves {url}, and reports: {health['status']}."
+            raise
+        return f"{url} is free for `kellybot run`."
+
+    def order(self) -> str:
+        """Its id lacks the bot's prefix, so to the ledger it is the user's own order."""
+        broker, client_id = build_alpaca(self.settings), f"doctor-{token_hex(4)}"
+        order = broker.submit(OrderRequest(client_id, BENCHMARK, "buy", Decimal(1), limit_price=Decimal(1)))
+        broker.cancel(order.id)
+        deadline = time.monotonic() + CANCEL_WAIT
+        while (order := broker.find(client_id) or order).status == "open" and time.monotonic() < deadline:
+            time.sleep(0.5)
+        if order.status != "canceled":
+            raise BrokerError(f"The test order {client_id} is {order.status}, not cancelled.")
+        return f"An order for one {BENCHMARK} at a limit of $1 was placed and cancelled."
+
+
+def _channel(channel: Channel, notify: bool) -> str:
+    channel.check()
+    if not notify:
+        return "The URL is well formed. Add --notify to send a test notice."
+    channel.send(Message("Kellybot: test notice", ["`kellybot doctor --notify` sent this. Notices work."]))
+    return "A test notice was sent."
+
+
+def _heartbeat(url: str) -> str:
+    request("GET", url)
+    return "It was pinged."

@@ -1,0 +1,31 @@
+"""What follows trading, and may fail without harming it: a backup, and the notices."""
+
+import logging
+
+from bot.home import REPLAY_ACCOUNT, open_ledger
+from bot.service.delivery import deliver
+from bot.settings import Settings
+from storage.errors import LedgerError
+from storage.ledger.backup import keep_backup
+from storage.ledger.database import Ledger
+
+log = logging.getLogger(__name__)
+
+
+def after_command(settings: Settings) -> None:
+    """For a one-off command that traded, once it has let go of the trading lock. It only logs a failure."""
+    try:
+        with open_ledger(settings) as ledger:
+            deliver(settings, ledger, at_once=True)
+            back_up_rebalance(settings, ledger)
+    except (LedgerError, OSError) as error:
+        log.warning("The notices or the backup must wait", extra={"detail": str(error)})
+
+
+def back_up_rebalance(settings: Settings, ledger: Ledger) -> None:
+    """One backup for each finished rebalance. PostgreSQL has tools of its own."""
+    account = ledger.account()
+    if account and account != REPLAY_ACCOUNT and not settings.database_url:
+        run = ledger.last_run(account, "rebalance")
+        if run and run.state == "done":
+            keep_backup(settings.home, "rebalance", f"{run.started_at:%Y%m%d-%H%M%S}-{run.id}")

@@ -1,0 +1,102 @@
+"""One of each record, with every field filled in."""
+
+from dataclasses import replace
+from datetime import date, datetime
+from decimal import Decimal as D
+from zoneinfo import ZoneInfo
+
+from storage.ledger import records as r
+
+DAY = date(2024, 6, 3)
+NOW = datetime(2024, 6, 3, 10, 0, 0, 123456, ZoneInfo("America/New_York"))
+EQUITY = r.Equity("a", DAY, D("1234567.10"), D("0.01"), D("-5.00"), 1.1, 1 / 3, 0.9)
+
+
+def run(id="r1", **changes):
+    legs = [
+        r.Leg("AAPL", "buy", D("100.10"), D("190.1234")),
+        r.Leg("KO", "sell", D(5), D(7), D("0.729270001")),
+    ]
+    whole = r.Run(
+        *(
+            id,
+            "a",
+            "rebalance",
+            "2024-06",
+            NOW,
+            {"AAPL": 0.1, "BRK-B": 1 / 7},
+            "buying",
+            False,
+            {"top_n": 15},
+        ),
+        *(["AAPL"], {"SIVB": "no price"}, 2, DAY, D("1234567.1"), legs, {"KO": "cut"}, NOW),
+    )
+    return replace(whole, **changes)
+
+
+def decision():
+    scored = r.PartDecision(
+        *("ensemble", 0.6, 0.75, {"AAPL": 0.1}, {"AAPL": 0.61, "KO": 0.0}, None, {"AAPL": {"kelly": 0.055}}),
+        *({"AAPL": {"votes": {"forest": 0.6}}}, {"importances": [0.5]}, "equal weights"),
+    )
+    weighted = r.PartDecision("tracker", 0.4, 1.0, {"KO": 1.0}, weights={"KO": 1.0})
+    return r.Decision(
+        DAY,
+        "bull",
+        {"bull": 0.9},
+        [scored, weighted],
+        {"AAPL": 0.06},
+        {"X": "gap"},
+        {"Y": "jump"},
+        50,
+        49,
+        "f0",
+        "r1",
+    )
+
+
+def order(client_id="c1", **changes):
+    whole = r.OrderRecord(
+        *(
+            client_id,
+            "r1",
+            "a",
+            1,
+            "AAPL",
+            "buy",
+            NOW,
+            D("190.1234"),
+            D("0.000000001"),
+            D("100.10"),
+            D("191"),
+        ),
+        *("open", "b1", D("0.729270001"), D("138.65"), D("0.14"), "naïve 'quote'", True),
+    )
+    return replace(whole, **changes)
+
+
+def fill(id="f1", **changes):
+    return r.Fill(id, "c1", "a", NOW, "AAPL", "buy", D("0.729270001"), D("138.65"), D("0.14"))._replace(
+        **changes
+    )
+
+
+def book():
+    return r.Book(
+        *(
+            "a",
+            D("1234567.10"),
+            NOW,
+            D("1.50"),
+            {"AAPL": D("0.729270001")},
+            {"TSLA": D(-30)},
+            {"AAPL": 190.1},
+        ),
+        *({"AAPL": DAY}, NOW, {"o": D(4)}, {"p"}, {"NVDA 2024-06-10": "missed"}, {"FB": "META"}),
+        *({"NVDA": (DAY, 0.1)}, EQUITY, 520.5, 1.2, {"AAPL": 138.6}, D("2.00"), {"NVDA": 9.0}),
+        *([r.Receipt(DAY, "dividend", D("0.25"), "AAPL")], {"AAPL": {"x": 1.0}}, {"AAPL": 1.5}, {"x": 2.5}),
+    )
+
+
+def notice(id="n1", **changes):
+    return replace(r.Notice(id, NOW, "alert", "Title", "Text", "outage:broker", "r1"), **changes)
