@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from bot.errors import UsageError
 from bot.home import REPLAY_ACCOUNT, trading_ledger
 from bot.settings import Settings
-from bot.sources import open_source
+from bot.sources import data_path, open_source
 from bot.trading import schedule
 from bot.trading.decide import Decider
 from bot.trading.feed import Feed
@@ -60,7 +60,7 @@ def build_decider(
         return Decider(parts, Feed(source, parts, settings.regime_window), settings)
     start, end = dates
     last = min(end, date.max - HINDSIGHT) + HINDSIGHT
-    if settings.data.lower() in ("yahoo", "alpaca"):
+    if not data_path(settings):
         last = min(last, calendar.last_completed(datetime.now(UTC)))
     if start > end:
         raise UsageError(f"The start, {start}, is after the end, {end}.")
@@ -121,13 +121,14 @@ def past_bot(
         raise UsageError("Only the simulated broker can trade in the past. Add --set broker=simulated.")
     decider = build_decider(settings, open_source(settings, progress), (start, end or start))
     with trading_ledger(settings) as ledger:
-        if any(account != REPLAY_ACCOUNT for account in ledger.accounts()):
+        books = {book.account: book for book in map(ledger.book, ledger.accounts()) if book and book.last}
+        if books.keys() - {REPLAY_ACCOUNT}:
             raise UsageError(
                 f"{settings.home} holds a live record, which a run in the past must not join. "
                 "Set KELLYBOT_HOME to another folder."
             )
         clock = SimulatedClock(trading_time(start, settings))
-        if book := ledger.book(REPLAY_ACCOUNT):
+        if book := books.get(REPLAY_ACCOUNT):
             if (reached := schedule.local_day(book.checked_at)) > start:
                 raise UsageError(
                     f"{settings.home} holds a record up to a later date, {reached}. "

@@ -66,8 +66,8 @@ def build_sample(view: MarketView, train_months: int, min_dollar_volume: float) 
     values, usable = panel.features(rows[-1], min_dollar_volume)
     if not usable.any() or not any(month.any() for month in labels):
         raise StrategyError(
-            f"On {view.as_of} too few stocks have {LOOKBACK} sessions of history and pass the liquidity "
-            "screen. Widen the universe, add earlier prices or lower min_dollar_volume."
+            f"On {view.as_of} too few stocks have {LOOKBACK} sessions of price and volume history "
+            "and pass the liquidity screen. Widen the universe, add bars or lower min_dollar_volume."
         )
     return Sample(
         pd.DataFrame(np.concatenate(blocks), np.concatenate(names), FEATURES),

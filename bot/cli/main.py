@@ -34,6 +34,7 @@ def main() -> None:
     # Dates run in parallel, so the maths libraries' own threads would only compete.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own pool keeps what a load has freed
     # Nearly all that a command builds lives until it ends, so searching it for garbage is wasted time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

@@ -143,14 +143,16 @@ def _confirm(settings: "Settings", yes: bool, question: str) -> None:
 
 @contextmanager
 def _current_bot(settings: "Settings", now: date | None = None) -> Iterator["Bot"]:
-    """The bot on the account that `status` shows: a record made in the past stays on its own last day."""
+    """The bot on the account that `status` shows: a record made in the past keeps its last day and its data."""
     from bot.home import REPLAY_ACCOUNT, open_ledger
     from bot.trading.schedule import local_day
     from bot.wiring import live_bot, past_bot
 
     with open_ledger(settings) as ledger:
-        book = ledger.book(REPLAY_ACCOUNT) if ledger.account() == REPLAY_ACCOUNT else None
-    if book and settings.broker == "simulated":
-        now = now or local_day(book.checked_at)
+        book, run = ledger.book(REPLAY_ACCOUNT), ledger.last_run(REPLAY_ACCOUNT, "rebalance")
+        if book and run and ledger.account() == REPLAY_ACCOUNT and settings.broker == "simulated":
+            now = now or local_day(book.checked_at)
+            if settings.data == "yahoo":
+                settings = settings.replace(data=run.settings["data"])
     with past_bot(settings, now) if now else live_bot(settings, wait=LOCK_WAIT) as bot:
         yield bot

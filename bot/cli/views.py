@@ -59,7 +59,8 @@ def _show_account(status: dict[str, Any]) -> None:
         )
         unpaid = f" ({whole} with unpaid dividends)" if whole != ours else ""
         spy = percent(status["benchmark_return"], signed=True)
-        say(f"Return {ours}{unpaid} against SPY's {spy}; {percent(-status['drawdown'])} below the peak")
+        fall = percent(-status["drawdown"])
+        say(f"Return to {status['valued_on']}: {ours}{unpaid}; SPY {spy}; {fall} below the peak")
     if last := status["last_rebalance"]:
         say(f"Last rebalance {last['date']}: {last['state']}, in a {status['regime'] or 'unknown'} regime")
     if status["holdings"]:

@@ -1,13 +1,12 @@
 """Loads the market data that the strategies and the holdings need, once and only when asked."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
 
 from bot.trading.parts import Part
-from storage.market.market import BENCHMARK, FIELDS, Market, Source
+from storage.market.market import BENCHMARK, Market, Source
 from strategies.regime import SPAN
 
 RECENT_SESSIONS = 70  # what the quality gate and the guards look at
@@ -91,10 +90,7 @@ class Feed:
                 then.close[-1, then.columns[s]] if s in then.columns else np.nan for s in market.symbols
             ]
         blank = np.full_like(row, np.nan)
-        return replace(
-            market,
+        return market.with_tables(
+            lambda name: np.vstack([row if name == "close" else blank, getattr(market, name)]),
             dates=np.append(np.datetime64(taken[-1]), market.dates),
-            **{
-                name: np.vstack([row if name == "close" else blank, getattr(market, name)]) for name in FIELDS
-            },
         )

@@ -95,7 +95,7 @@ class Desk:
             self.live[record.client_id] = record
         else:
             self.live.pop(record.client_id, None)
-        log.debug("Order %s is %s", record.client_id, status)
+        log.info("Order %s is %s", record.client_id, status)
 
     def _update(self, record: OrderRecord, order: Order) -> None:
         gained = order.filled_quantity - record.filled_quantity

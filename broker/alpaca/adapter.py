@@ -1,5 +1,6 @@
 """The Broker protocol on Alpaca's trading and data hosts."""
 
+import logging
 import time
 from collections.abc import Callable, Collection, Iterator
 from datetime import date, datetime, timedelta
@@ -14,6 +15,7 @@ from broker.alpaca.orders import Orders
 from broker.alpaca.transport import Pacer, Transport, harden
 from broker.base import (
     ZERO,
+    AccessDenied,
     Account,
     Asset,
     BrokerError,
@@ -41,6 +43,7 @@ LONGEST_CLOSURE = timedelta(days=10)
 PROCESSING_GAP = timedelta(days=30)
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 
 class AlpacaBroker:
@@ -182,7 +185,12 @@ class AlpacaBroker:
                 )
             )
 
-        found = {action for batch in _in_batches(fetch, symbols) for action in batch}
+        try:
+            found = {action for batch in _in_batches(fetch, symbols) for action in batch}
+        except (AccessDenied, Declined) as error:
+            # A plan without this list must still trade; the market data reveals a split that was missed.
+            log.warning("Alpaca lists no corporate actions, so splits cannot be stepped around: %s", error)
+            return []
         wanted = (action for action in found if start <= action.day <= end)
         # A split is listed under the symbol that a rename on the same day ends.
         return sorted(wanted, key=lambda action: (action.day, isinstance(action, Rename), action))

@@ -27,7 +27,7 @@ from storage.ledger.records import (
 
 Row = Mapping[Any, Any]
 T = TypeVar("T")
-PLAIN = {
+PLAIN: dict[type, type[SQLModel]] = {
     OrderRecord: tables.OrderRow,
     Fill: tables.FillRow,
     Equity: tables.EquityRow,

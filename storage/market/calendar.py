@@ -1,9 +1,14 @@
 """The New York Stock Exchange's sessions."""
 
 from bisect import bisect_left, bisect_right
-from datetime import date, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime
 from functools import cache
+from importlib.metadata import version
 from zoneinfo import ZoneInfo
+
+import numpy as np
+from platformdirs import user_cache_path
 
 NEW_YORK = ZoneInfo("America/New_York")
 FIRST_DAY = date(1990, 1, 1)
@@ -25,11 +30,22 @@ def last_completed(now: datetime) -> date:
 
 @cache
 def _schedule() -> tuple[list[date], list[tuple[date, datetime, datetime]]]:
+    hours = [[datetime.fromtimestamp(second, UTC) for second in pair] for pair in _hours().tolist()]
+    rows = [(opens.date(), opens, closes) for opens, closes in hours]
+    return [day for day, _, _ in rows], rows
+
+
+def _hours() -> np.ndarray:
+    """Opens and closes in epoch seconds. Working them out would add 0.2 s to every command, so they are kept."""
+    end = date(date.today().year + YEARS_AHEAD, 12, 31)
+    path = user_cache_path("kellybot") / f"nyse-{version('exchange_calendars')}-{end.year}.npy"
+    with suppress(OSError, ValueError, EOFError):
+        return np.load(path)
     from exchange_calendars.exchange_calendar_xnys import XNYSExchangeCalendar
 
-    end = date(date.today().year + YEARS_AHEAD, 12, 31)
-    table = XNYSExchangeCalendar(start=FIRST_DAY.isoformat(), end=end.isoformat()).schedule
-    days = table.index.date.tolist()
-    return days, list(
-        zip(days, table["open"].dt.to_pydatetime(), table["close"].dt.to_pydatetime(), strict=True)
-    )
+    nyse = XNYSExchangeCalendar(start=FIRST_DAY.isoformat(), end=end.isoformat())
+    hours = np.column_stack([nyse.opens_nanos, nyse.closes_nanos]) // 10**9
+    with suppress(OSError):  # a file cut short fails to load, and is written again
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, hours)
+    return hours

@@ -2,10 +2,10 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -77,6 +77,10 @@ class Market:
         """Those that have a column, once each, in this market's spelling."""
         columns = self.columns
         return list(dict.fromkeys(self.symbols[columns[s]] for s in symbols if s in columns))
+
+    def with_tables(self, table: Callable[[str], np.ndarray], **changes: Any) -> "Market":
+        """A copy whose six tables are `table(field)`."""
+        return replace(self, **{name: table(name) for name in FIELDS} | changes)
 
     def rows_through(self, day: date) -> int:
         """How many rows are dated `day` or earlier."""

@@ -1,9 +1,10 @@
 """A seeded, invented market for the demo and tests. Nothing in it is a real price."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,7 +47,7 @@ def synthetic_market(
     return Market(
         dates,
         (*symbols, BENCHMARK),
-        *(bars[name] for name in FIELDS),
+        **bars,
         splits=_splits(symbols, dates, bars["close"]),
         membership=_membership(symbols, dates),
         sectors={symbol: SECTORS[code] for symbol, code in zip(symbols, sector, strict=True)},
@@ -75,7 +76,7 @@ def _stock_returns(
     return np.maximum(factors @ loadings + by_sector + own + rng.normal(0, 1, count) * edge / 252, -0.25)
 
 
-def _bars(rng: np.random.Generator, returns: np.ndarray) -> dict[str, np.ndarray]:
+def _bars(rng: np.random.Generator, returns: np.ndarray) -> dict[str, Any]:
     days, count = returns.shape
     total = rng.uniform(30, 250, count) * np.cumprod(1 + returns, axis=0)
     pays = (np.arange(days)[:, None] + rng.integers(0, QUARTER, count)) % QUARTER == 0
@@ -109,7 +110,7 @@ def _splits(symbols: list[str], dates: np.ndarray, close: np.ndarray) -> tuple[S
 def _membership(symbols: list[str], dates: np.ndarray) -> Membership:
     """Halfway through, one stock in twenty leaves the index and another joins."""
     first, halfway = dates[0].item(), dates[len(dates) // 2].item()
-    spans = {18: (first, halfway), 19: (halfway, date.max)}
+    spans: dict[int, tuple[date, date]] = {18: (first, halfway), 19: (halfway, date.max)}
     return Membership(tuple((s, *spans.get(i % 20, (first, date.max))) for i, s in enumerate(symbols)))
 
 
@@ -126,13 +127,12 @@ class InMemory:
         market = self.market
         names = market.symbols if symbols is None else sorted(market.resolve(symbols))
         rows = slice(int(np.searchsorted(market.dates, np.datetime64(start))), market.rows_through(end))
-        columns = [market.columns[name] for name in names]
-        return replace(
-            market,
+        columns = np.array([market.columns[name] for name in names], dtype=int)
+        return market.with_tables(
+            lambda name: getattr(market, name)[rows].take(columns, axis=1),
             dates=market.dates[rows],
             symbols=tuple(names),
             unknown=frozenset(symbols or ()) - market.columns.keys() - market.failed,
-            **{name: getattr(market, name)[rows][:, columns] for name in FIELDS},
         )
 
     def latest_prices(self, symbols: Collection[str], day: date) -> dict[str, float]:

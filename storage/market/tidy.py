@@ -1,5 +1,6 @@
 """Brings tables of bars to what Market promises, and says what it had to assume."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
@@ -30,7 +31,8 @@ class Bars:
     @classmethod
     def of(cls, grid: Grid) -> "Bars":
         names = dict.fromkeys(["close", *FIELDS, *sorted(grid.fields)])
-        return cls(grid.dates, grid.symbols, {name: grid.table(name) for name in names})
+        with ThreadPoolExecutor(2) as pool:  # decoding and scattering both release the interpreter's lock
+            return cls(grid.dates, grid.symbols, dict(zip(names, pool.map(grid.table, names), strict=True)))
 
     def market(self, **rest: Any) -> Market:
         fields: dict[str, Any] = {name: self.tables[name] for name in FIELDS}

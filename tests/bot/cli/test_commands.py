@@ -130,9 +130,9 @@ def test_pause_flatten_and_resume(cli, alpaca, monkeypatch):
     assert cli("rebalance", "--force", "--json").json["status"] == "paused"
 
 
-def test_flatten_on_a_record_made_in_the_past(cli, flags, data_folder):
+def test_flatten_on_a_record_made_in_the_past(cli, flags):
     cli("rebalance", "--now", "2024-06-03", "--strategy", "equal", *flags)
-    assert cli("flatten", "--yes", "--data", data_folder).code == 0
+    assert cli("flatten", "--yes").code == 0
     assert cli("status", "--json").json["holdings"] == []
 
 

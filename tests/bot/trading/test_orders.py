@@ -1,13 +1,16 @@
 """Orders go exactly once, and never spend what is not there."""
 
+import os
 from decimal import Decimal
 
 import pytest
 
 from bot.home import trading_ledger
+from bot.trading.operate import adopt
 from bot.trading.orders import PREFIX
 from storage.errors import LedgerBusy
-from tests.fakes.alpaca import NEVER, Fill
+from tests.fakes.alpaca import NEVER, Fill, Refusal
+from tests.fakes.alpaca.server import ROUTES
 from tests.rig import Crash, stocks
 
 
@@ -108,8 +111,6 @@ def test_an_exit_sells_the_exact_quantity_whatever_the_minimum(on_either):
 
 
 def test_the_quantity_goes_over_the_wire_unrounded(on_alpaca):
-    from bot.trading.operate import adopt
-
     rig = on_alpaca()
     rig.want({"KO": 0.0})
     rig.alpaca.set_position("AAPL", "0.729270001")
@@ -214,8 +215,6 @@ def test_a_buy_refused_for_buying_power_is_tried_again_smaller(on_alpaca):
 
 
 def test_a_second_copy_says_who_holds_the_lock(on_either):
-    import os
-
     rig = on_either()
     with trading_ledger(rig.settings), pytest.raises(LedgerBusy, match=str(os.getpid())):
         trading_ledger(rig.settings).__enter__()
@@ -229,6 +228,14 @@ def test_a_silent_server_times_out_and_is_tried_again(on_alpaca):
     rig.alpaca.fail("silence", "GET", "/v2/positions")
     assert rig.rebalance({"AAPL": 0.02}).status == "done"
     assert rig.alpaca.faults_injected == 1
+
+
+def test_a_plan_without_corporate_actions_still_trades(on_alpaca, monkeypatch):
+    def forbid(fake, request):
+        raise Refusal(403, 40310000, "forbidden")
+
+    monkeypatch.setitem(ROUTES, ("GET", "/v1/corporate-actions"), forbid)
+    assert on_alpaca().rebalance({"AAPL": 0.02}).status == "done"
 
 
 def test_an_outage_gives_one_alert_and_one_recovery(on_alpaca):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -26,8 +27,6 @@ def test_factors_wait_for_their_publication(market):
 
 
 def test_caps_are_the_last_snapshot_moved_by_price_however_little_is_loaded(market):
-    from dataclasses import replace
-
     one_snapshot = replace(market, caps=market.caps.iloc[:1])
     settings = load_settings({"strategy": "replicate", "universe": "all"})
     loaded = build_decider(settings, InMemory(one_snapshot)).feed.market(AS_OF)
