@@ -1,21 +1,35 @@
-"""Commands that study a strategy on history."""
+"""Commands that study a strategy on history: `backtest`, and those mounted here."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bot.cli import audit
 from bot.cli import options as opt
 from bot.cli.output import print_json, print_table, progress_bar, say
 from bot.cli.views import show_parts
 from bot.formats import money, percent
 
+if TYPE_CHECKING:
+    from bot.research.lineup import Lineup
+
 app = typer.Typer()
+SHOWN = ("total_return", "cagr", "sharpe", "max_drawdown", "exposure", "turnover", "costs")
 
 
 @app.command()
 def backtest(
     start: opt.Start,
     end: opt.End,
+    report: Annotated[
+        Path | None, typer.Option("--report", metavar="FILE", help="Write a tear sheet, as one HTML file.")
+    ] = None,
     data: opt.Data = None,
-    strategy: opt.Strategy = None,
+    strategies: Annotated[
+        list[str] | None,
+        typer.Option("--strategy", help="A name, a blend, or file.py:Class; repeat it to compare several."),
+    ] = None,
     universe: opt.Universe = None,
     assignments: opt.Set = None,
     as_json: opt.Json = False,
@@ -23,26 +37,59 @@ def backtest(
     """Run a strategy over history; never touches the ledger.
 
     \b
-    Example: kellybot backtest --start 2023-02-01 --end 2025-01-02
+    Example:
+      kellybot backtest --start 2023-02-01 --end 2025-01-02 --report out.html
     """
-    settings = opt.settings_from(assignments, data=data, strategy=strategy, universe=universe)
+    from bot import api
     from bot.logs import quiet
-    from bot.research.backtest import run_backtest
-    from bot.sources import open_source
 
-    with progress_bar("Backtesting") as progress, quiet():
-        summary = run_backtest(
-            settings, start, end, source=open_source(settings, progress), progress=progress
-        ).summary()
+    names = list(dict.fromkeys(strategies or []))
+    # A plug-in's own settings are accepted only while it is the strategy.
+    first = max(names, key=lambda name: ".py:" in name, default=None)
+    settings = opt.settings_from(assignments, data=data, strategy=first, universe=universe)
+    report = report and api.report_path(report)
+    from bot.research.lineup import line_up
+    from bot.research.variants import vary
+    from bot.trading.parts import load_parts
+
+    variants, results = [vary(settings, strategy=name) for name in names] or [settings], []
+    for later in variants[1:]:  # a misspelt name must not wait for the backtests before it
+        load_parts(later)
+    for variant in variants:
+        with progress_bar("Backtesting") as progress:
+            results.append(api.backtest(start, end, settings=variant, progress=progress))
+    lineup = None
+    if report:
+        with progress_bar("Writing the report"):
+            lineup = api.report(report, results)
+        say(f"Wrote {report}", error=True)
     if as_json:
-        print_json(summary)
-        return
-    rows = [
-        [name, percent(summary[name]), percent(summary["benchmark"][name])]
-        for name in ("total_return", "cagr", "max_drawdown")
-    ]
-    print_table(["", settings.strategy, "SPY"], rows)
-    show_parts(summary["parts"])
-    say(
-        f"Final equity {money(summary['final_equity'])}. {percent(summary['members_priced'])} of members had prices."
-    )
+        summaries = [result.summary() for result in results]
+        print_json(summaries[0] if len(summaries) == 1 else {"backtests": summaries})
+    else:
+        with quiet():
+            show_backtests(lineup or line_up(results, only_cheap=True))
+
+
+def show_backtests(lineup: "Lineup") -> None:
+    from bot.research.caveats import caveats_of_all, count
+
+    first = next(iter(lineup.results.values()))
+    say(f"{first.start} to {first.end}, from {money(first.settings.starting_cash)}, after costs\n")
+    header, *rows = lineup.table(SHOWN)
+    print_table(header, rows)
+    for name, summary in lineup.summaries.items():
+        say(
+            f"\n{name} ended at {money(summary['final_equity'])} after "
+            f"{count(len(summary['rebalances']), 'rebalance')}, with {percent(1 - summary['exposure'])} in "
+            f"cash on average and a tracking error of {percent(summary['tracking_error'])} to SPY."
+        )
+        show_parts(summary["parts"])
+    say("\n" + "\n".join(caveats_of_all(lineup.summaries)))
+    if len(lineup.controls) < len(lineup.results):
+        say("Add --report FILE to see equal weight of a universe this large beside it.")
+    say("One backtest is one draw: `kellybot audit` says whether it could be luck.")
+
+
+for module in (audit,):
+    app.add_typer(module.app)

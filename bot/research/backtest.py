@@ -1,17 +1,21 @@
 """A backtest: the live trading path on the twin, with its journal in memory."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
 
 from bot.errors import UsageError
 from bot.research import metrics
-from bot.research.history import run_history
+from bot.research.history import AFTER_CLOSE, run_history
 from bot.settings import Settings
 from bot.trading.decide import Decider
+from bot.trading.outcome import Outcome
 from bot.trading.tape import MarketTape
 from bot.trading.trader import Trader
 from bot.wiring import SimulatedClock, build_decider, build_twin, trading_time
@@ -22,14 +26,31 @@ from storage.market.market import Market, Progress, Source
 ACCOUNT = "backtest"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Backtest:
     settings: Settings
+    decider: Decider
     market: Market
     journal: MemoryJournal
     book: Book
     deferred: list[date]  # sessions on which a due rebalance had to wait for sound data
     delisted: list[str]  # holdings whose bars stopped for good, and became cash
+
+    def __repr__(self) -> str:
+        return f"<Backtest of {self.name}, {self.start} to {self.end}>"
+
+    @property
+    def name(self) -> str:
+        """The strategy, with a plug-in's name in place of its path."""
+        return ",".join(p.name if p.share == 1 else f"{p.name}:{p.share:g}" for p in self.decider.parts)
+
+    @property
+    def start(self) -> date:
+        return self.journal.equity[0].day
+
+    @property
+    def end(self) -> date:
+        return self.journal.equity[-1].day
 
     @cached_property
     def rebalances(self) -> list[tuple[Run, Decision]]:
@@ -40,24 +61,62 @@ class Backtest:
         return metrics.equity_frame(self.journal.equity)
 
     @property
+    def returns(self) -> pd.Series:
+        return self.equity["returns"]
+
+    @property
     def fills(self) -> list[Fill]:
         return self.journal.fills
+
+    @cached_property
+    def targets(self) -> pd.DataFrame:
+        """A row per rebalance and a column per symbol."""
+        days = pd.DatetimeIndex([run.started_at.date() for run, _ in self.rebalances], name="date")
+        return pd.DataFrame([run.targets for run, _ in self.rebalances], days, dtype=float).fillna(0.0)
+
+    @cached_property
+    def trades(self) -> pd.DataFrame:
+        """A row per fill."""
+        rows = [(f.at.date(), f.symbol, f.side, f.quantity, f.value, f.fee) for f in self.fills]
+        frame = pd.DataFrame(rows, columns=["date", "symbol", "side", "quantity", "value", "fee"])
+        return frame.astype({"date": "datetime64[s]", "quantity": float, "value": float, "fee": float})
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for each probability that a scoring strategy gave, held or not."""
+        rows = [
+            (decision.as_of, part.name, symbol, probability, part.targets.get(symbol, 0.0))
+            for _, decision in self.rebalances
+            for part in decision.parts
+            for symbol, probability in (part.probabilities or {}).items()
+        ]
+        frame = pd.DataFrame(rows, columns=["as_of", "part", "symbol", "probability", "target"])
+        return frame.astype({"as_of": "datetime64[s]"})
 
     def summary(self) -> dict[str, Any]:
         """The figures that `backtest --json` prints."""
         decisions = [decision for _, decision in self.rebalances]
+        fallbacks = Counter(part.fallback for d in decisions for part in d.parts if part.fallback)
         return {
             "strategy": self.settings.strategy,
-            "start": self.journal.equity[0].day,
-            "end": self.journal.equity[-1].day,
+            "start": self.start,
+            "end": self.end,
             **metrics.summarise(self.equity, self.fills),
             "parts": self.book.profits,
             "members_priced": sum(d.priced for d in decisions) / max(sum(d.members for d in decisions), 1),
+            "fixed_universe": any(part.universe.name != "sp500" for part in self.decider.parts),
             "delisted": self.delisted,
             "deferred": self.deferred,
-            "fallbacks": sum(bool(part.fallback) for d in decisions for part in d.parts),
+            "fallbacks": fallbacks.total(),
+            "fallback_reasons": dict(fallbacks),
             "halted": pause.reason if (pause := self.journal.pause()) else None,
             "notes": list(self.market.notes),
+            "warnings": {
+                symbol: why
+                for before, decision in pairwise(decisions)
+                for symbol, why in decision.warnings.items()
+                if symbol in before.targets
+            },
             "rebalances": [
                 {"date": run.started_at.date(), "as_of": d.as_of, "regime": d.regime, "targets": run.targets}
                 for run, d in self.rebalances
@@ -74,25 +133,43 @@ def run_backtest(
     decider: Decider | None = None,
     progress: Progress | None = None,
     workers: int | None = None,
+    days: Mapping[date, Settings] | None = None,
 ) -> Backtest:
     """Trades at the first open on or after `start`, and ends at the last close on or before `end`.
 
-    Hand in a `decider` to share loaded data and decisions between runs.
+    Hand in a `decider` to share loaded data and decisions between runs. With `days`, it rebalances on just
+    those sessions, and plans each one's orders under the settings given for it.
     """
     decider = decider or build_decider(settings, source, (start, end))
     clock, journal = SimulatedClock(trading_time(start, settings)), MemoryJournal()
     twin = build_twin(settings, MarketTape(decider.feed, hindsight=True), clock, ACCOUNT)
     trader = Trader(twin, journal, decider, settings)
-    outcomes = run_history(trader, clock, start, end, daily=False, progress=progress, workers=workers)
+    if days is None:
+        outcomes = run_history(trader, clock, start, end, daily=False, progress=progress, workers=workers)
+    else:
+        outcomes = _run_days(trader, clock, days, end)
     book = journal.book(ACCOUNT)
     if not book or not journal.equity:
         cause = next(iter(journal.alerts().values()), None)
         raise UsageError(f"Nothing could be traded from {start} to {end}. {cause.text if cause else ''}")
     return Backtest(
         settings,
+        decider,
         decider.feed.market(start),
         journal,
         book,
         [day for day, outcome in outcomes.items() if outcome.status == "deferred"],
         [str(payment.symbol) for payment in twin.payments(start) if payment.kind == "delisting"],
     )
+
+
+def _run_days(
+    trader: Trader, clock: SimulatedClock, days: Mapping[date, Settings], end: date
+) -> dict[date, Outcome]:
+    outcomes = {}
+    for day, settings in sorted(days.items()):
+        trader.settings, clock.now = settings, trading_time(day, settings)
+        outcomes[day] = trader.finish(clock.sleep, force=True)
+    clock.now = MarketTape.sessions(min(days), end)[-1].close + AFTER_CLOSE
+    trader.finish(clock.sleep)
+    return outcomes

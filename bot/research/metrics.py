@@ -12,14 +12,16 @@ YEAR = 252
 
 
 def equity_frame(rows: Sequence[Equity]) -> pd.DataFrame:
-    """A row per close: equity, cash, growth (dividends included), benchmark, and both daily returns."""
+    """A row per close: equity, cash, exposure, growth (dividends included), benchmark, both daily returns."""
     frame = pd.DataFrame(
         [(float(row.equity), float(row.cash), row.total_growth, row.benchmark) for row in rows],
         pd.DatetimeIndex([row.day for row in rows], name="date"),
         ["equity", "cash", "growth", "benchmark"],
     )
     return frame.assign(
-        returns=daily_returns(frame["growth"]), benchmark_returns=daily_returns(frame["benchmark"])
+        exposure=(1 - frame["cash"] / frame["equity"]).fillna(0.0),
+        returns=daily_returns(frame["growth"]),
+        benchmark_returns=daily_returns(frame["benchmark"]),
     )
 
 
@@ -31,6 +33,11 @@ def daily_returns(growth: pd.Series) -> pd.Series:
 def drawdowns(returns: pd.Series) -> pd.Series:
     growth = (1 + returns).cumprod()
     return growth / growth.cummax().clip(lower=1) - 1
+
+
+def monthly_returns(returns: pd.Series) -> pd.Series:
+    """By month end. The first and last month may be partial."""
+    return (1 + returns).resample("ME").prod() - 1
 
 
 def performance(returns: pd.Series) -> dict[str, float | None]:
@@ -55,7 +62,7 @@ def summarise(equity: pd.DataFrame, fills: Sequence[Fill]) -> dict[str, Any]:
         "turnover": turnover(equity, fills),
         "tracking_error": _deviation(ours - spy) * YEAR**0.5,
         "correlation": _ratio(covariance, _deviation(ours) * _deviation(spy)),
-        "exposure": float((1 - equity["cash"] / equity["equity"]).mean()),
+        "exposure": float(equity["exposure"].mean()),
         "costs": float(sum(fill.fee for fill in fills)),
         "orders": len(fills),
         "final_equity": float(equity["equity"].iloc[-1]),

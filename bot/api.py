@@ -1,0 +1,143 @@
+"""Kellybot for notebooks and scripts. The commands call these same functions.
+
+Settings come from keywords, the environment and `.env`, in that order; or hand in ready `settings`.
+"""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, Any
+
+from bot.errors import UsageError
+from bot.logs import quiet
+from bot.research.variants import vary
+from bot.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bot.research.audit import Audit
+    from bot.research.backtest import Backtest
+    from bot.research.lineup import Lineup
+    from storage.market.market import Progress, Source
+
+Day = date | str
+
+
+def prices(
+    symbols: str | Iterable[str],
+    start: Day,
+    end: Day,
+    field: str = "adj_close",
+    *,
+    settings: Settings | None = None,
+    **changes: Any,
+) -> "pd.DataFrame":
+    """A row per session and a column per symbol. `symbols` is a list, or a universe such as "sp500"."""
+    import pandas as pd
+
+    from bot.universe import parse_universe
+    from storage.market.market import FIELDS
+
+    if field not in FIELDS:
+        raise UsageError(f"There is no field {field!r}. Choose from {', '.join(FIELDS)}.")
+    source, span = _source(_settings(settings, changes)), (_day(start), _day(end))
+    universe = parse_universe(symbols if isinstance(symbols, str) else ",".join(symbols))
+    market = source.load(universe.symbols(source, *span), *span)
+    if universe.name == "list" and market.unknown:
+        raise UsageError(
+            f"The data has no prices for {', '.join(sorted(market.unknown))}. Check the spelling."
+        )
+    return pd.DataFrame(getattr(market, field), pd.DatetimeIndex(market.dates, name="date"), market.symbols)
+
+
+def backtest(
+    start: Day,
+    end: Day,
+    *,
+    settings: Settings | None = None,
+    progress: "Progress | None" = None,
+    **changes: Any,
+) -> "Backtest":
+    """The trading path over history, on the simulated broker. It never touches the ledger."""
+    from bot.research.backtest import run_backtest
+
+    settings = _settings(settings, changes)
+    with quiet():
+        return run_backtest(
+            settings, _day(start), _day(end), source=_source(settings, progress), progress=progress
+        )
+
+
+def report(path: Path | str, results: "Backtest | Sequence[Backtest] | Mapping[str, Backtest]") -> "Lineup":
+    """Write the tear sheet of one backtest, or of several side by side. Returns them with their controls."""
+    from bot.reports.tearsheet import write_tearsheet
+    from bot.research.backtest import Backtest
+    from bot.research.factors import factors_for
+    from bot.research.lineup import line_up
+
+    path = report_path(path)
+    if not results:
+        raise UsageError("A report needs at least one backtest.")
+    with quiet():
+        lineup = line_up([results] if isinstance(results, Backtest) else results)
+    write_tearsheet(path, lineup, factors_for(next(iter(lineup.results.values()))))
+    return lineup
+
+
+def report_path(path: Path | str) -> Path:
+    """Refuses, before any long work, a path that a report cannot or should not be written to."""
+    path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on ~nobody)
+    try:
+        if path.is_dir() or (path.exists() and path.suffix.lower() not in (".html", ".htm")):
+            raise UsageError(f"{path} exists, and is not an HTML file. Name one, such as report.html.")
+        TemporaryFile(dir=next(folder for folder in path.absolute().parents if folder.exists())).close()
+    except OSError as error:
+        raise UsageError(f"A report cannot be written to {path}: {error.strerror}. Choose another.") from None
+    return path
+
+
+def audit(
+    start: Day,
+    end: Day,
+    *,
+    seeds: int = 3,
+    days: int = 4,
+    draws: int = 40,
+    settings: Settings | None = None,
+    progress: "Progress | None" = None,
+    **changes: Any,
+) -> "Audit":
+    """Reruns with other `seeds` and rebalance `days`, beside `draws` random portfolios; and a verdict."""
+    from bot.research.audit import run_audit
+
+    settings, span = _settings(settings, changes), (_day(start), _day(end))
+    with quiet():
+        return run_audit(
+            settings, _source(settings), *span, seeds=seeds, days=days, draws=draws, progress=progress
+        )
+
+
+def _settings(settings: Settings | None, changes: Mapping[str, Any]) -> Settings:
+    changes = {name: str(value) if isinstance(value, Path) else value for name, value in changes.items()}
+    if isinstance(changes.get("universe"), list | tuple):
+        changes["universe"] = ",".join(changes["universe"])
+    if settings is None:
+        return load_settings(changes)
+    return vary(settings, **changes) if changes else settings
+
+
+def _source(settings: Settings, progress: "Progress | None" = None) -> "Source":
+    from bot.sources import open_source
+
+    return open_source(settings, progress)
+
+
+def _day(day: Day) -> date:
+    try:
+        day = datetime.fromisoformat(day) if isinstance(day, str) else day
+    except ValueError:
+        raise UsageError(f"{day!r} is not a date. Write it as YYYY-MM-DD, such as 2024-06-03.") from None
+    return day.date() if isinstance(day, datetime) else day

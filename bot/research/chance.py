@@ -1,0 +1,93 @@
+"""How much of a result chance could explain. Every function takes daily returns."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+from bot.research.metrics import YEAR
+
+BLOCK = 21  # sessions that stay together, since volatility comes in spells
+MIN_SESSIONS = 3 * BLOCK
+DRAWS = 2000
+SLICES = 16
+FLAT = 1e-12
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+def sharpe_interval(returns: pd.Series) -> Estimate | None:
+    """The annual Sharpe ratio, by a circular block bootstrap. None for cash, or under three months."""
+    values = returns.to_numpy()
+    if len(values) < MIN_SESSIONS or values.std() < FLAT:
+        return None
+    blocks = np.lib.stride_tricks.sliding_window_view(np.append(values, values[: BLOCK - 1]), BLOCK)
+    picks = np.random.default_rng(0).integers(len(values), size=(DRAWS, len(values) // BLOCK))
+    ratios = _sharpe(blocks.mean(axis=1)[picks].mean(axis=1), (blocks**2).mean(axis=1)[picks].mean(axis=1))
+    low, high = np.quantile(ratios, [0.025, 0.975]) * YEAR**0.5
+    return Estimate(float(values.mean() / values.std(ddof=1) * YEAR**0.5), float(low), float(high))
+
+
+def regress(outcome: np.ndarray, causes: np.ndarray, lags: int) -> list[Estimate]:
+    """The intercept, then each slope, with errors robust to uneven variance and to autocorrelation."""
+    from statsmodels.regression.linear_model import OLS
+
+    model = OLS(outcome, np.column_stack([np.ones(len(outcome)), causes]))
+    fit = model.fit(cov_type="HAC", cov_kwds={"maxlags": lags, "use_correction": True}, use_t=True)
+    return [Estimate(*map(float, row)) for row in np.column_stack([fit.params, fit.conf_int()])]
+
+
+def edge_over(returns: pd.Series, control: pd.Series) -> Estimate | None:
+    """The yearly return beyond the control's, once a higher or lower beta to it is allowed for."""
+    if len(returns) < MIN_SESSIONS or control.std() < FLAT:
+        return None
+    beside = control.reindex(returns.index, fill_value=0.0)
+    alpha = regress(returns.to_numpy(), beside.to_numpy(), lags=5)[0]
+    return Estimate(alpha.value * YEAR, alpha.low * YEAR, alpha.high * YEAR)
+
+
+def deflated_sharpe(
+    sharpe: float, *, days: int, trials: int, variance: float, skew: float, kurtosis: float, year: int = YEAR
+) -> float:
+    """The confidence that the best of `trials` has a true Sharpe ratio above 0 (Bailey and Lopez de Prado).
+
+    `sharpe` and its `variance` across the trials are annual. A normal `kurtosis` is 3.
+    """
+    normal, gamma, daily, by_luck = NormalDist(), np.euler_gamma, sharpe / year**0.5, 0.0
+    if trials > 1:
+        best = (1 - gamma) * normal.inv_cdf(1 - 1 / trials) + gamma * normal.inv_cdf(1 - 1 / (trials * np.e))
+        by_luck = (variance / year) ** 0.5 * best
+    spread = max(1 - skew * daily + (kurtosis - 1) / 4 * daily**2, FLAT) ** 0.5
+    return normal.cdf((daily - by_luck) * (days - 1) ** 0.5 / spread)
+
+
+def overfitting_probability(returns: pd.DataFrame) -> float | None:
+    """How often the column with the best Sharpe ratio in half of the history is in the worse half elsewhere.
+
+    This is combinatorially symmetric cross-validation, over every way to halve 16 slices of the history.
+    """
+    if returns.shape[1] < 2 or len(returns) < MIN_SESSIONS:
+        return None
+    slices = np.array_split(returns.to_numpy(), SLICES)
+    halves = np.array([np.isin(range(SLICES), half) for half in combinations(range(SLICES), SLICES // 2)])
+    sizes = halves @ np.array([[len(rows)] for rows in slices])
+    mean, square = (halves @ np.array([(rows**n).sum(axis=0) for rows in slices]) / sizes for n in (1, 2))
+    inside = _sharpe(mean, square)
+    outside = inside[::-1]  # combinations come in an order whose reverse holds the complements
+    chosen = np.take_along_axis(outside, inside.argmax(axis=1)[:, None], axis=1)
+    lead = (outside < chosen).sum(axis=1) - (outside > chosen).sum(axis=1)
+    return float(np.mean((lead < 0) + (lead == 0) / 2))
+
+
+def _sharpe(mean: np.ndarray, mean_square: np.ndarray) -> np.ndarray:
+    spread = np.sqrt(np.maximum(mean_square - mean**2, 0))
+    return np.divide(mean, spread, out=np.zeros_like(mean), where=spread > FLAT)

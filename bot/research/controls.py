@@ -1,0 +1,97 @@
+"""What a strategy is held against: equal weight of its universe, and its own portfolio of random stocks."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from bot.research.backtest import Backtest, run_backtest
+from bot.settings import Settings
+from bot.trading.decide import Decider
+from bot.trading.parts import Part
+from bot.universe import Universe
+from strategies.base import Selection, Strategy
+from strategies.equal import Equal
+from strategies.view import MarketView
+
+# A small account could not buy 500 stocks, and a halt is the strategy's own affair.
+NEUTRAL = ("starting_cash", "max_capital", "min_trade", "drawdown_halt")
+
+
+def equal_weight(result: Backtest) -> Backtest:
+    """The same universe, dates and costs, in equal parts each month. A blend's universes keep their share."""
+    shares: dict[Universe, float] = defaultdict(float)
+    for part in result.decider.parts:
+        shares[_universe(part, result)] += part.share
+    total = sum(shares.values())
+    parts = [
+        Part(f"equal-{number}" if number else "equal", share / total, Equal(), universe)
+        for number, (universe, share) in enumerate(shares.items())
+    ]
+    defaults = {name: Settings.model_fields[name].default for name in NEUTRAL}
+    return _run(parts, result, result.settings.model_copy(update=defaults))
+
+
+def at_exposure(control: Backtest, result: Backtest) -> pd.Series:
+    """The control's daily returns, diluted with as much cash as the strategy held at the close before."""
+    ours, theirs = result.equity["exposure"], control.equity["exposure"]
+    ratio = (ours / theirs.where(theirs > 0)).reindex(ours.index).fillna(0.0)
+    return control.returns.reindex(ours.index, fill_value=0.0) * ratio.shift(fill_value=ratio.iloc[0])
+
+
+def random_picks(result: Backtest, seed: int) -> Backtest:
+    parts = [
+        replace(part, strategy=_stand_ins(result, number, seed), universe=_universe(part, result))
+        for number, part in enumerate(result.decider.parts)
+    ]
+    return _run(parts, result, result.settings)
+
+
+class RandomPicks(Strategy):
+    """Each pick has a random stand-in for as long as it is held, so weights and turnover stay the same."""
+
+    name = "random"
+    history = 1
+    regime_scaled = False  # the targets already are
+    uses_previous = True
+
+    def __init__(self, targets: dict[date, dict[str, float]], seed: Sequence[int]) -> None:
+        super().__init__()
+        self.targets, self.days, self.seed = targets, sorted(targets), seed
+
+    def select(self, view: MarketView, previous: Selection | None) -> Selection:
+        targets = self.targets[self.days[max(bisect_right(self.days, view.trade_date) - 1, 0)]]
+        members, before = set(view.symbols), previous.details if previous else {}
+        stand_ins = {pick: other for pick, other in before.items() if pick in targets and other in members}
+        rng = np.random.default_rng([*self.seed, view.trade_date.toordinal()])
+        free = rng.permutation(sorted(members - set(stand_ins.values()))).tolist()
+        stand_ins |= zip([pick for pick in targets if pick not in stand_ins], free, strict=False)
+        return Selection(
+            weights={other: targets[pick] for pick, other in stand_ins.items()}, details=stand_ins
+        )
+
+
+class WeeklyRandomPicks(RandomPicks):
+    cadence = "weekly"
+
+
+def _stand_ins(result: Backtest, number: int, seed: int) -> RandomPicks:
+    targets = {run.started_at.date(): decision.parts[number].targets for run, decision in result.rebalances}
+    kind = WeeklyRandomPicks if result.decider.cadence == "weekly" else RandomPicks
+    return kind(targets, (seed, number))
+
+
+def _universe(part: Part, result: Backtest) -> Universe:
+    """A weights file may name, for other dates, symbols that the data lacks."""
+    return replace(
+        part.universe, fixed=tuple(s for s in part.universe.fixed if s not in result.market.unknown)
+    )
+
+
+def _run(parts: list[Part], result: Backtest, settings: Settings) -> Backtest:
+    decider = Decider(parts, result.decider.feed, settings)
+    return run_backtest(settings, result.start, result.end, decider=decider)

@@ -1,0 +1,62 @@
+"""How good a scoring strategy's probabilities were, judged from each decision to the next."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bot.research.backtest import Backtest
+from storage.market.dividends import forward_fill
+
+BINS = 5
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    hit_rate: float | None  # the share of picks that beat the median of the stocks scored
+    correlations: pd.Series  # by decision: Spearman's, of the probabilities with the returns that followed
+    calibration: pd.DataFrame  # by fifth of the probabilities: the mean `probability`, the share that `won`
+    importances: pd.Series  # the mean by feature; empty if the strategy gives none
+
+    @property
+    def correlation(self) -> float | None:
+        return float(self.correlations.mean()) if len(self.correlations) else None
+
+    @property
+    def correlation_error(self) -> float | None:
+        return float(self.correlations.sem()) if len(self.correlations) > 2 else None
+
+
+def judge_forecasts(result: Backtest) -> dict[str, Forecasts]:
+    """By part. A weights strategy has none, nor has a backtest with a single decision."""
+    scores = _with_outcomes(result)
+    return {str(name): _judge(rows, _importances(result, str(name))) for name, rows in scores.groupby("part")}
+
+
+def _with_outcomes(result: Backtest) -> pd.DataFrame:
+    market, scores = result.market, result.scores
+    days = np.array([decision.as_of for _, decision in result.rebalances], dtype="datetime64[s]")
+    scores = scores[(scores["as_of"] < days[-1]) & scores["symbol"].isin(market.columns)]
+    # A stock whose bars stop stays at its last price, as it does in the account.
+    prices = forward_fill(market.adj_close)[np.searchsorted(market.dates, days)]
+    rows, columns = np.searchsorted(days, scores["as_of"]), scores["symbol"].map(market.columns).to_numpy(int)
+    return scores.assign(outcome=prices[rows + 1, columns] / prices[rows, columns]).dropna()
+
+
+def _judge(scores: pd.DataFrame, importances: pd.Series) -> Forecasts:
+    by_day = scores.groupby("as_of")
+    scores = scores.assign(won=scores["outcome"] > by_day["outcome"].transform("median"))
+    picks = scores.loc[scores["target"] > 0, "won"]
+    ranks = by_day[["probability", "outcome"]].rank().groupby(scores["as_of"])
+    fifths = np.ceil(scores["probability"].rank(pct=True) * BINS)
+    return Forecasts(
+        float(picks.mean()) if len(picks) else None,
+        ranks.corr().xs("probability", level=1)["outcome"].dropna(),
+        scores.groupby(fifths.to_numpy())[["probability", "won"]].mean(),
+        importances,
+    )
+
+
+def _importances(result: Backtest, name: str) -> pd.Series:
+    found = (p.details.get("importances") for _, d in result.rebalances for p in d.parts if p.name == name)
+    return pd.DataFrame([one for one in found if isinstance(one, dict)]).mean(numeric_only=True).sort_values()

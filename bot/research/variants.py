@@ -1,0 +1,36 @@
+"""Settings as research varies and compares them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import SecretStr
+
+from bot.settings import Settings
+
+# Where and when the bot runs, and whom it tells. None of them changes a backtest.
+OPERATIONAL = ("home", "broker", "dry_run", "trade_time", "drawdown_alert", "log_level", "job_deadline")
+
+
+def affects_results(name: str) -> bool:
+    is_secret = name in Settings.model_fields and "SecretStr" in str(Settings.model_fields[name].annotation)
+    return not (is_secret or name in OPERATIONAL or name.startswith(("apca_", "http_")))
+
+
+def material(public: Mapping[str, Any]) -> dict[str, Any]:
+    """Of `Settings.public()`, what can change a result on given data."""
+    return {name: value for name, value in public.items() if affects_results(name) and name != "data"}
+
+
+def vary(settings: Settings, **changes: Any) -> Settings:
+    """Like `replace`, but a built-in strategy leaves a plug-in's own settings behind."""
+    if ".py:" in settings.strategy and ".py:" not in changes.get("strategy", settings.strategy):
+        settings = Settings.model_construct(
+            **{name: getattr(settings, name) for name in Settings.model_fields}
+        )
+    return settings.replace(**changes)
+
+
+def without_secrets(settings: Settings) -> Settings:
+    """Also without a plug-in's own settings, which may hold some."""
+    values = {name: getattr(settings, name) for name in Settings.model_fields}
+    return Settings.model_construct(**{k: v for k, v in values.items() if not isinstance(v, SecretStr)})
