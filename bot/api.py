@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
     from bot.research.audit import Audit
     from bot.research.backtest import Backtest
+    from bot.research.compare import Comparison
     from bot.research.lineup import Lineup
+    from bot.research.sweep import Sweep
     from storage.market.market import Progress, Source
 
 Day = date | str
@@ -118,6 +120,58 @@ def audit(
         return run_audit(
             settings, _source(settings), *span, seeds=seeds, days=days, draws=draws, progress=progress
         )
+
+
+def sweep(
+    start: Day,
+    end: Day,
+    grid: Mapping[str, Iterable[Any]],
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    fresh: bool = False,
+    settings: Settings | None = None,
+    progress: "Progress | None" = None,
+    **changes: Any,
+) -> "Sweep":
+    """A backtest for each combination in `grid`, on `jobs` cores (all by default) or a Dask `scheduler`.
+
+    Results are kept in the home, and used again unless `fresh`.
+    """
+    from bot.research.sweep import run_sweep
+
+    settings, span = _settings(settings, changes), (_day(start), _day(end))
+    return run_sweep(settings, grid, *span, jobs=jobs, scheduler=scheduler, fresh=fresh, progress=progress)
+
+
+def explain(
+    symbol: str, run: Day | None = None, *, settings: Settings | None = None, **changes: Any
+) -> dict[str, Any]:
+    """Why a rebalance did or did not hold `symbol`. `run` is an id or a day; by default, the last."""
+    from bot.home import open_ledger
+    from bot.research.explain import explain_symbol
+
+    with open_ledger(_settings(settings, changes)) as ledger:
+        return explain_symbol(ledger, symbol, str(_day(run)) if isinstance(run, date) else run)
+
+
+def compare(
+    account: str | None = None,
+    *,
+    settings: Settings | None = None,
+    progress: "Progress | None" = None,
+    **changes: Any,
+) -> "Comparison":
+    """The ledger's record against a backtest of its dates, under its last run's settings and `changes`."""
+    from bot.home import open_ledger
+    from bot.research.compare import compare_record
+    from bot.research.record import read_record
+
+    settings = _settings(settings, changes)
+    with open_ledger(settings) as ledger:
+        record = read_record(ledger, account)
+    with quiet():
+        return compare_record(record, record.backtest_settings(settings, keep=changes), progress)
 
 
 def _settings(settings: Settings | None, changes: Mapping[str, Any]) -> Settings:

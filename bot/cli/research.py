@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.cli import audit
+from bot.cli import audit, compare, explain, sweep
 from bot.cli import options as opt
 from bot.cli.output import print_json, print_table, progress_bar, say
 from bot.cli.views import show_parts
@@ -91,5 +91,5 @@ def show_backtests(lineup: "Lineup") -> None:
     say("One backtest is one draw: `kellybot audit` says whether it could be luck.")
 
 
-for module in (audit,):
+for module in (audit, sweep, explain, compare):
     app.add_typer(module.app)

@@ -1,0 +1,72 @@
+"""Where a sweep's work runs: in this process, on every core, or on a Dask cluster."""
+
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from bot.errors import UsageError
+
+CONNECT_SECONDS = 10
+Calls = Sequence[tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Workers:
+    run: Callable[[Callable[..., Any], Calls], Iterator[Any]]  # yields each result when it is ready
+    share: Callable[[Any], Any]  # marks an argument that many calls have in common
+    count: int
+    threads: int = 1  # that a call may use if it is the only one
+
+
+@contextmanager
+def open_workers(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
+    if scheduler:
+        with _dask(scheduler) as workers:
+            yield workers
+        return
+    import joblib
+
+    count = min(jobs or joblib.cpu_count(), joblib.cpu_count())
+
+    def run(function: Callable[..., Any], calls: Calls) -> Iterator[Any]:
+        if count == 1 or len(calls) < 2:
+            return (function(*arguments) for arguments in calls)
+        parallel = joblib.Parallel(count, return_as="generator_unordered", batch_size=1, initializer=_deafen)
+        return parallel(joblib.delayed(function)(*arguments) for arguments in calls)
+
+    yield Workers(run, lambda value: value, count, threads=count)
+
+
+def _deafen() -> None:
+    """Ctrl-C reaches every process. The parent stops the workers, and they print nothing."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+@contextmanager
+def _dask(address: str) -> Iterator[Workers]:
+    try:
+        from distributed import Client, as_completed
+    except ImportError:
+        raise UsageError(
+            "--scheduler needs the dask extra. In Kellybot's folder, run: pip install '.[dask]'"
+        ) from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, and give "
+            "its address, such as tcp://127.0.0.1:8786."
+        ) from None
+
+    def run(function: Callable[..., Any], calls: Calls) -> Iterator[Any]:
+        futures = [client.submit(function, *arguments, pure=False) for arguments in calls]
+        return (future.result() for future in as_completed(futures, loop=client.loop))
+
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        except TimeoutError:
+            raise UsageError(f"The cluster has no workers. Start one with `dask worker {address}`.") from None
+        yield Workers(run, lambda v: client.scatter([v], hash=False)[0], sum(client.nthreads().values()))
