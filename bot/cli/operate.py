@@ -143,7 +143,7 @@ def _confirm(settings: "Settings", yes: bool, question: str) -> None:
 
 @contextmanager
 def _current_bot(settings: "Settings", now: date | None = None) -> Iterator["Bot"]:
-    """The bot on the account that `status` shows: a record made in the past keeps its last day and its data."""
+    """The bot on the account that `status` shows: a record made in the past keeps its day and data."""
     from bot.home import REPLAY_ACCOUNT, open_ledger
     from bot.trading.schedule import local_day
     from bot.wiring import live_bot, past_bot

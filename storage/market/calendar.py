@@ -36,7 +36,7 @@ def _schedule() -> tuple[list[date], list[tuple[date, datetime, datetime]]]:
 
 
 def _hours() -> np.ndarray:
-    """Opens and closes in epoch seconds. Working them out would add 0.2 s to every command, so they are kept."""
+    """Opens and closes in epoch seconds. They are kept, as working them out would slow every command."""
     end = date(date.today().year + YEARS_AHEAD, 12, 31)
     path = user_cache_path("kellybot") / f"nyse-{version('exchange_calendars')}-{end.year}.npy"
     with suppress(OSError, ValueError, EOFError):
