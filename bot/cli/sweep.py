@@ -89,8 +89,8 @@ def _show(found: "Sweep") -> None:
         )
     if (overfit := summary["overfitting_probability"]) is not None:
         say(
-            f"Probability of overfitting: {percent(overfit)}. That is how often the best trial in one half of "
-            "the history fell below the median in the other; near 50%, or above, the ranking is no guide."
+            f"Probability of overfitting: {percent(overfit)}. That is how often the best trial in one half "
+            "of the history fell below the median in the other. From about 50% up, the ranking is no guide."
         )
     if deflated is None or overfit is None:
         say("Measuring overfitting takes three months in the market, and two trials that differ.")

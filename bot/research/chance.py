@@ -78,7 +78,7 @@ def overfitting_probability(returns: pd.DataFrame) -> float | None:
     if returns.shape[1] < 2 or len(returns) < MIN_SESSIONS:
         return None
     slices = np.array_split(returns.to_numpy(), SLICES)
-    halves = np.array([np.isin(range(SLICES), half) for half in combinations(range(SLICES), SLICES // 2)])
+    halves = np.eye(SLICES)[list(combinations(range(SLICES), SLICES // 2))].sum(axis=1)
     sizes = halves @ np.array([[len(rows)] for rows in slices])
     mean, square = (halves @ np.array([(rows**n).sum(axis=0) for rows in slices]) / sizes for n in (1, 2))
     inside = _sharpe(mean, square)

@@ -14,6 +14,7 @@ from bot.trading.schedule import local_day
 from storage.ledger.records import Fill
 from storage.market.market import Market
 
+DUST = 0.001  # of the account: a smaller flow explains nothing
 NO_SLIPPAGE = log(1.4)  # a fill this far from the open is on another scale, by a split that nobody lists
 
 
@@ -22,29 +23,32 @@ def execution_steps(record: Record, shadow: Backtest, missed: dict[date, list[st
 
     They are found backwards, by taking each cause out of the live returns.
     """
-    live = record.equity
+    live, idle = record.equity, _idle_deposits(record)
     capital = (live["equity"] / (1 + live["paid"])).where(lambda morning: morning > 0)
-    at_work = (capital - _idle_deposits(record)).where(lambda rest: rest > 0, capital)
-    invested = (live["returns"] * capital / at_work).fillna(live["returns"])
+    at_work = (capital - idle).where(lambda rest: rest > 0, capital)
+    undiluted = (live["returns"] * capital / at_work).fillna(live["returns"])
 
     rate, market = float(shadow.settings.cost_bps) / 10_000, shadow.decider.feed.market(shadow.start)
-    days = pd.DatetimeIndex([local_day(fill.at) for fill in record.fills])
-
-    def as_returns(dollars: list[float]) -> pd.Series:
-        by_day = pd.Series(dollars, days, dtype=float).groupby(level=0).sum()
-        return (by_day.reindex(live.index) / at_work).fillna(0.0)
-
-    at_model_cost = invested + as_returns(
-        [float(f.fee) - round(rate * float(f.value), 2) for f in record.fills]
+    dollars = pd.DataFrame(
+        [(float(f.fee) - round(rate * float(f.value), 2), _slippage(f, market)) for f in record.fills],
+        pd.DatetimeIndex([local_day(fill.at) for fill in record.fills]),
+        ["fees", "slippage"],
+        dtype=float,
     )
-    at_the_open = at_model_cost + as_returns([_slippage(fill, market) for fill in record.fills])
-    # A miss also shrinks other orders, so all that still differs counts, until the next rebalance mends it.
+    lost = dollars.groupby(level=0).sum().reindex(live.index).div(at_work, axis=0).fillna(0.0)
     ideal = shadow.returns.reindex(live.index, fill_value=0.0)
+    unexplained = undiluted + lost.sum(axis=1) - ideal
+
+    # A miss also shrinks other orders, so all that still differs counts, until the next rebalance mends it.
+    short = _short_of_plan(record, missed)
+    # A deposit misses the night before the rebalance that invests it, and pays for its purchases.
+    investing = (idle == 0) & ((idle.shift(fill_value=0.0) + live["flow"]).abs() > DUST * capital)
+    undiluted -= unexplained.where(investing & ~short, 0.0)
     return {
-        "other": at_the_open.mask(_short_of_plan(record, missed), ideal),
-        "missed_fills": at_the_open,
-        "slippage": at_model_cost,
-        "costs": invested,
+        "other": ideal + unexplained.mask(short | investing, 0.0),
+        "missed_fills": undiluted + lost.sum(axis=1),
+        "slippage": undiluted + lost["fees"],
+        "costs": undiluted,
         "deposits": live["returns"],
         "dividends": live["paid"],
     }

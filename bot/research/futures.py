@@ -1,13 +1,13 @@
 """The same past with another future, or with none."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
 
-from storage.market.market import FIELDS, Market, Membership, Source, StockSplit
+from storage.market.market import Market, Membership, Source, StockSplit
 
 # Stated apart from the view's own lag, so that shortening that one fails the test.
 FACTORS_UNPUBLISHED = timedelta(weeks=7)
@@ -34,10 +34,9 @@ class AlteredFuture:
         splits = [split for split in market.splits if split.day <= self.as_of]
         if not self.remove:
             splits += [StockSplit(symbol, self.as_of + DAY, 3.0) for symbol in market.symbols[::2]]
-        return replace(
-            market,
+        return market.with_tables(
+            lambda name: getattr(market, name)[:rows] * shock,
             dates=market.dates[:rows],
-            **{name: getattr(market, name)[:rows] * shock for name in FIELDS},
             splits=tuple(splits),
             membership=self._members(market.membership),
             caps=self._table(market.caps, self.as_of, rng),

@@ -3,9 +3,11 @@
 import os
 import random
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pydantic import SecretStr
 
 from storage.market.market import Market
 from strategies.base import Selection, Strategy
@@ -89,3 +91,38 @@ class ReadsItself(Momentum):
 class Unseeded(Momentum):
     def select(self, view, previous):
         return Selection(weights={view.symbols[0]: random.SystemRandom().random()})
+
+
+class Cash(Momentum):
+    name = "<img src=x onerror=alert(1)>"
+
+    def select(self, view, previous):
+        return Selection(probabilities=dict.fromkeys(view.symbols, 0.4), fallback="</script><b>no data")
+
+
+class Oracle(Momentum):
+    """Gives the stocks that will do best over the month the highest probabilities."""
+
+    def select(self, view, previous):
+        market = whole_market()
+        month_end = (pd.Timestamp(view.trade_date) + pd.offsets.MonthEnd(0)).date()
+        rows = [market.rows_through(day) - 1 for day in (view.as_of, month_end)]
+        ahead = pd.Series(market.adj_close[rows[1]] / market.adj_close[rows[0]], market.symbols)
+        return Selection(probabilities=(0.4 + 0.2 * ahead[view.symbols].rank(pct=True)).to_dict())
+
+
+class Counted(Scorer):
+    """Notes each selection in a file."""
+
+    def select(self, view, previous):
+        with Path(os.environ["PLUGIN_LOG"]).open("a") as log:
+            log.write(f"{view.as_of}\n")
+        return super().select(view, previous)
+
+
+class KeyedSettings(MomentumSettings):
+    vendor_key: SecretStr = SecretStr("")
+
+
+class Keyed(Momentum):
+    Settings = KeyedSettings
