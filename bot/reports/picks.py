@@ -12,19 +12,20 @@ def why(decision: Decision, symbol: str) -> str:
     if symbol in decision.excluded:
         return f"left out: {decision.excluded[symbol]}"
     if holders := [part for part in decision.parts if part.targets.get(symbol)]:
-        named = len(decision.parts) > 1
-        return "; ".join(f"{part.name}: " * named + _picked(part, symbol) for part in holders)
+        return "; ".join(_picked(part, symbol, blended=len(decision.parts) > 1) for part in holders)
     chances = [chance for part in decision.parts if (chance := _chance(part, symbol))]
     return f"no longer picked: {chances[0]}" if chances else "no longer picked"
 
 
-def _picked(part: PartDecision, symbol: str) -> str:
+def _picked(part: PartDecision, symbol: str, blended: bool) -> str:
     reasons = part.reasons.get(symbol, {})
     facts = {name: value for name, value in reasons.items() if isinstance(value, str | int | float)}
     listed = [f"{name.replace('_', ' ')} {_plain(value)}" for name, value in facts.items()][:MOST_FACTS]
     if isinstance(votes := reasons.get("votes"), dict):
         listed += [f"{model} {vote:.0%}" for model, vote in votes.items() if isinstance(vote, float)]
-    lead = _chance(part, symbol) or f"chosen by {part.name}"
+    lead = f"chosen by {part.name}"
+    if chance := _chance(part, symbol):
+        lead = f"{part.name}: {chance}" if blended else chance
     return f"{lead} ({', '.join(listed)})" if listed else lead
 
 

@@ -23,9 +23,9 @@ class Lane:
     ) -> None:
         self._name, self._work, self._deadline = name, work, deadline
         self._scheduler, self._state = scheduler, state
-        self._lock, self._running, self._again = Lock(), False, False
-        self._executor = ThreadPoolExecutor(1)
-        scheduler.add_executor(self._executor, name)
+        self._lock = Lock()
+        self._running = self._again = self._closed = False
+        scheduler.add_executor(ThreadPoolExecutor(1), name)
 
     def wake(self) -> None:
         """Run now, or straight after the run under way, which may have looked too early."""
@@ -35,8 +35,10 @@ class Lane:
             else:
                 self._plan(0)
 
-    def join(self) -> None:
-        self._executor.shutdown(wait=True)
+    def close(self) -> None:
+        """Plan no further run."""
+        with self._lock:
+            self._closed = True
 
     def _run(self) -> None:
         with self._lock:
@@ -52,7 +54,7 @@ class Lane:
             self._plan(0 if self._again else wait)
 
     def _plan(self, seconds: float) -> None:
-        if not self._scheduler.running:
+        if self._closed:
             return
         self._state.expect(self._name, seconds)
         self._scheduler.add_job(

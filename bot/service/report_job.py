@@ -57,7 +57,6 @@ def report(settings: Settings, trade: dict[str, Any], told: list[str], ping: boo
             figures = _figures(ledger, outbox, names)
     except (LedgerError, OSError) as error:
         detail = redact(str(error))
-        log.error("The ledger or the home cannot be used", extra={"detail": detail})
         failure = {"status": "failed", "detail": detail}
         with suppress(OSError):
             write_dashboard(settings.home / PAGE, None, daemon=daemon | failure)

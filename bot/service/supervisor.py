@@ -52,6 +52,8 @@ class Supervisor:
             result = run_job("check", self.settings, LIGHT_DEADLINE, self.stopping)
             if result.get("explained"):
                 raise UsageError(result["detail"])
+            if self.stopping.is_set():
+                return
             systemd.notify("READY=1")
             log.info("Started", extra={"dashboard": dashboard_url(self.settings)})
             self._scheduler.start()
@@ -60,10 +62,11 @@ class Supervisor:
             finally:
                 systemd.notify("STOPPING=1")
                 self.stopping.set()
-                # Shutting down holds the lock that a finishing job needs to plan its next run.
-                self._scheduler.shutdown(wait=False)
-                self._trading.join()
-                self._reporting.join()
+                # APScheduler cannot safely shut down while a job is being planned or handed out.
+                self._trading.close()
+                self._reporting.close()
+                self._scheduler.remove_all_jobs()
+                self._scheduler.shutdown()
         log.info("Stopped")
 
     def _watch(self) -> None:
@@ -71,8 +74,7 @@ class Supervisor:
         changed, skew = self._last_change(), _clock_skew()
         self._trading.wake()
         self._reporting.wake()
-        while not self.stopping.is_set():
-            time.sleep(TICK)
+        while not self.stopping.wait(TICK):
             before, (changed, skew) = (changed, skew), (self._last_change(), _clock_skew())
             if changed != before[0] or abs(skew - before[1]) > CLOCK_JUMP:
                 self._reporting.wake()

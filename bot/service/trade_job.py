@@ -64,7 +64,7 @@ def trade(settings: Settings) -> dict[str, Any]:
                 wake = next_wake(trader)
                 if not settings.dry_run:
                     _watch_overdue(trader)
-                    wants_preview = outcome.status == "market_closed" and _is_eve(trader)
+                    wants_preview = outcome.status in ("not_due", "market_closed") and _is_eve(trader)
     if wants_preview:
         outcome = _preview(settings) or outcome
     return {

@@ -110,9 +110,8 @@ def test_twelve_months(alpaca, market, slack, ledger, home):
             health = soak.at(before[-1][2] + timedelta(minutes=30))
             # The daemon's own plan, summer time included, must be 10:00 in New York on the first session.
             move_to(alpaca, market, health["next_run"])
-            assert (when := alpaca.now) == alpaca.sessions(first, first + timedelta(days=9))[0][
-                1
-            ] + timedelta(minutes=30)
+            when, (_, opens, _) = alpaca.now, alpaca.sessions(first, first + timedelta(days=9))[0]
+            assert when == opens + timedelta(minutes=30)
             fault(soak, when)
             assert soak.at(max(when, alpaca.now))["healthy"], fault.__name__
             assert soak.daemon.get("/")[0] == soak.daemon.get("/metrics")[0] == 200

@@ -97,3 +97,4 @@ def test_the_whole_demo_and_its_report(cli, browser, home):
         assert page.locator(".js-plotly-plot").count() == 3
         assert page.locator(".barlayer .trace").first.locator(".point").count() == 24
         assert page.locator(".holdings td.why").count() > 5
+        assert page.locator(".tile b").evaluate_all("all => all.every(b => b.scrollWidth <= b.clientWidth)")

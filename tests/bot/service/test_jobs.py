@@ -59,6 +59,7 @@ def test_one_preview_the_evening_before_and_then_the_real_thing(at, alpaca, ledg
     assert not any(run.dry_run for run in ledger.runs())
     for when in ("03-28 16:30", "03-30 12:00", "04-01 09:00", "04-01 09:45"):
         at(f"2024-{when}")
+        assert [str(run.session) for run in ledger.runs() if run.dry_run] == ["2024-04-01"]
     assert len(alpaca.orders) == len(SYMBOLS)
     assert at("2024-04-01 10:00")["status"] == "done"
     assert [(run.period, run.dry_run) for run in ledger.runs()] == [
