@@ -65,8 +65,10 @@ def _show(found: "Audit") -> None:
     test = found.lookahead
     outcome = f"passed on {count(len(test.dates), 'decision')}." if test.passed else "FAILED."
     say(" ".join([f"Look-ahead test: {outcome}", *test.failures, *test.warnings]))
-    if found.edge:
+    if found.edge and not found.holds_everything:
         say(f"Picks: {interval(found.edge)}, for the mean of the seeds and days. They share one history.")
+        assert found.edge_beyond_spy
+        say(f"Allowing for SPY as well: {interval(found.edge_beyond_spy)}.")
     if found.timing:
         say(f"Moving in and out of cash: {interval(found.timing)}.")
     if edges := found.random_edges:

@@ -16,7 +16,7 @@ from bot.research.chance import edge_over, sharpe_interval
 from bot.research.controls import at_exposure
 from bot.research.factors import MIN_MONTHS, fit_factors
 from bot.research.forecasts import judge_forecasts
-from bot.research.lineup import EQUAL, FULLY_INVESTED, Lineup, number
+from bot.research.lineup import EQUAL, FULLY_INVESTED, MATCHED, Lineup, number
 from bot.research.variants import material
 from bot.research.verdict import describe_edge
 from bot.settings import Settings
@@ -32,7 +32,7 @@ def write_tearsheet(path: Path, lineup: Lineup, factors: pd.DataFrame | None) ->
     write_page(
         path,
         "tearsheet.html",
-        title=" against ".join(lineup.results),
+        title=", ".join(lineup.results),
         first=first,
         caveats=caveats_of_all(lineup.summaries),
         table=lineup.table(),
@@ -53,7 +53,9 @@ def _curves(lineup: Lineup) -> tuple[dict[str, pd.Series], dict[str, dict[str, A
         curves[name] = result.returns, {"color": shade, "width": 2.2}
         if 0 < lineup.summaries[name]["exposure"] < FULLY_INVESTED:
             matched = at_exposure(lineup.controls[name], result)
-            curves[f"{EQUAL} at {name}'s exposure"] = matched, {"color": shade, "width": 1.2, "dash": "dot"}
+            curves[
+                f"{EQUAL} at the exposure of {name}" if len(lineup.results) > 1 else f"{EQUAL} {MATCHED}"
+            ] = matched, {"color": shade, "width": 1.2, "dash": "dot"}
     for place, (name, control) in enumerate(lineup.control_names.items()):
         curves[name] = (
             control.returns,
@@ -72,7 +74,7 @@ def _sheet(name: str, lineup: Lineup, factors: pd.DataFrame | None) -> dict[str,
         "name": name,
         "summary": lineup.summaries[name],
         "settings": _changed(result),
-        "edge": describe_edge(edge_over(result.returns, at_exposure(control, result))),
+        "edge": describe_edge(edge_over(result.returns, at_exposure(control, result)), len(result.returns)),
         "sharpe": sharpe_interval(result.returns),
         "factors": fit_factors(result.returns, factors),
         "months": charts.monthly_table(result.returns),

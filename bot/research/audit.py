@@ -11,7 +11,7 @@ from bot.research import metrics, verdict
 from bot.research.backtest import Backtest, run_backtest
 from bot.research.caveats import caveats
 from bot.research.chance import Estimate, edge_over
-from bot.research.controls import at_exposure, equal_weight, random_picks
+from bot.research.controls import at_exposure, equal_weight, random_picks, spy_at_exposure
 from bot.research.lookahead import DATES, LookAhead, check_lookahead
 from bot.settings import Settings
 from bot.trading.decide import Decider
@@ -44,6 +44,7 @@ class Audit:
     reruns: list[Rerun]
     controls: list[Rerun]
     edge: Estimate | None  # of the mean of the reruns at the given costs: one history, tested once
+    edge_beyond_spy: Estimate | None  # what is left of it when SPY too may explain returns
     timing: Estimate | None  # what moving in and out of cash added to equal weight
     random_edges: list[float]
     holds_everything: bool
@@ -120,6 +121,7 @@ def run_audit(
         [_rerun(name, run.returns, edge_over(run.returns, matched[name])) for name, run in runs.items()],
         [_rerun(name, returns, None) for name, returns in controls.items()],
         edge_over(ours, theirs),
+        edge_over(ours, theirs, _typical({name: spy_at_exposure(run) for name, run in runs.items()})),
         edge_over(theirs, equal.returns) if given.equity["exposure"].std() > STEADY else None,
         random_edges,
         everything,

@@ -42,7 +42,9 @@ class Backtest:
     @property
     def name(self) -> str:
         """The strategy, with a plug-in's name in place of its path."""
-        return ",".join(p.name if p.share == 1 else f"{p.name}:{p.share:g}" for p in self.decider.parts)
+        return " + ".join(
+            p.name if p.share == 1 else f"{p.name} {p.share * 100:g}%" for p in self.decider.parts
+        )
 
     @property
     def start(self) -> date:

@@ -9,8 +9,7 @@ import pandas as pd
 
 from bot.research.metrics import YEAR
 
-BLOCK = 21  # sessions that stay together, since volatility comes in spells
-MIN_SESSIONS = 3 * BLOCK
+MIN_SESSIONS = 63
 DRAWS = 2000
 SLICES = 16
 FLAT = 1e-12
@@ -30,8 +29,9 @@ def sharpe_interval(returns: pd.Series) -> Estimate | None:
     values = returns.to_numpy()
     if len(values) < MIN_SESSIONS or values.std() < FLAT:
         return None
-    blocks = np.lib.stride_tricks.sliding_window_view(np.append(values, values[: BLOCK - 1]), BLOCK)
-    picks = np.random.default_rng(0).integers(len(values), size=(DRAWS, len(values) // BLOCK))
+    size = round(len(values) ** (1 / 3))  # the usual rule: longer blocks keep more dependence, but are few
+    blocks = np.lib.stride_tricks.sliding_window_view(np.append(values, values[: size - 1]), size)
+    picks = np.random.default_rng(0).integers(len(values), size=(DRAWS, len(values) // size))
     ratios = _sharpe(blocks.mean(axis=1)[picks].mean(axis=1), (blocks**2).mean(axis=1)[picks].mean(axis=1))
     low, high = np.quantile(ratios, [0.025, 0.975]) * YEAR**0.5
     return Estimate(float(values.mean() / values.std(ddof=1) * YEAR**0.5), float(low), float(high))
@@ -46,11 +46,11 @@ def regress(outcome: np.ndarray, causes: np.ndarray, lags: int) -> list[Estimate
     return [Estimate(*map(float, row)) for row in np.column_stack([fit.params, fit.conf_int()])]
 
 
-def edge_over(returns: pd.Series, control: pd.Series) -> Estimate | None:
-    """The yearly return beyond the control's, once a higher or lower beta to it is allowed for."""
+def edge_over(returns: pd.Series, control: pd.Series, *others: pd.Series) -> Estimate | None:
+    """The yearly return beyond the controls', once a higher or lower beta to each is allowed for."""
     if len(returns) < MIN_SESSIONS or control.std() < FLAT:
         return None
-    beside = control.reindex(returns.index, fill_value=0.0)
+    beside = pd.concat([control, *others], axis=1, sort=True).reindex(returns.index).fillna(0.0)
     alpha = regress(returns.to_numpy(), beside.to_numpy(), lags=5)[0]
     return Estimate(alpha.value * YEAR, alpha.low * YEAR, alpha.high * YEAR)
 

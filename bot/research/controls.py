@@ -40,7 +40,11 @@ def at_exposure(control: Backtest, result: Backtest) -> pd.Series:
     """The control's daily returns, diluted with as much cash as the strategy held at the close before."""
     ours, theirs = result.equity["exposure"], control.equity["exposure"]
     ratio = (ours / theirs.where(theirs > 0)).reindex(ours.index).fillna(0.0)
-    return control.returns.reindex(ours.index, fill_value=0.0) * ratio.shift(fill_value=ratio.iloc[0])
+    return control.returns.reindex(ours.index, fill_value=0.0) * _overnight(ratio)
+
+
+def spy_at_exposure(result: Backtest) -> pd.Series:
+    return result.equity["benchmark_returns"] * _overnight(result.equity["exposure"])
 
 
 def random_picks(result: Backtest, seed: int) -> Backtest:
@@ -77,6 +81,10 @@ class RandomPicks(Strategy):
 
 class WeeklyRandomPicks(RandomPicks):
     cadence = "weekly"
+
+
+def _overnight(exposure: pd.Series) -> pd.Series:
+    return exposure.shift(fill_value=exposure.iloc[0])
 
 
 def _stand_ins(result: Backtest, number: int, seed: int) -> RandomPicks:

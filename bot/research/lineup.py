@@ -48,7 +48,7 @@ class Lineup:
         """Each control once, under a name that says whose it is if there are several."""
         owners = {id(control): name for name, control in reversed(list(self.controls.items()))}
         whose = len(owners) > 1 or len(self.controls) < len(self.results)
-        return {f"{EQUAL} ({n})" if whose else EQUAL: self.controls[n] for n in reversed(owners.values())}
+        return {f"{EQUAL} for {n}" if whose else EQUAL: self.controls[n] for n in reversed(owners.values())}
 
     def figures(self) -> dict[str, dict[str, Any]]:
         rows = dict(self.summaries)

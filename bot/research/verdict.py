@@ -55,13 +55,15 @@ def explain_verdict(audit: "Audit") -> str:
     )
 
 
-def describe_edge(edge: Estimate | None) -> str:
+def describe_edge(edge: Estimate | None, sessions: int) -> str:
     """One run's edge in a sentence."""
     if edge is None:
         return "There is too little time in the market to measure an edge."
     if max(edge.high, -edge.low) < NEGLIGIBLE:
         return "It is the same as equal weight of its universe."
     reading = "more than luck usually gives" if edge.low > 0 or edge.high < 0 else "which luck can explain"
+    if sessions < MIN_SESSIONS:
+        reading = "but under a year is too short to tell that from luck"
     return f"Against equal weight at the same exposure and beta, its picks made {interval(edge)}, {reading}."
 
 
@@ -72,6 +74,8 @@ def interval(edge: Estimate) -> str:
 
 def _doubts(audit: "Audit") -> list[str]:
     doubts = [f"it is gone with {run.name}" for run in audit.reruns if (run.edge or 0) <= 0]
+    if audit.edge and audit.edge_beyond_spy and audit.edge_beyond_spy.value < audit.edge.value / 2:
+        doubts.append("most of it is only SPY's own lead over equal weight")
     if audit.random_ahead > MOST_RANDOM_AHEAD * len(audit.random_edges):
         doubts.append(f"{audit.random_ahead} of {len(audit.random_edges)} random portfolios did better")
     return doubts

@@ -4,6 +4,7 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from threading import current_thread, main_thread
 from typing import Any
 
 from bot.errors import UsageError
@@ -33,15 +34,24 @@ def open_workers(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
     def run(function: Callable[..., Any], calls: Calls) -> Iterator[Any]:
         if count == 1 or len(calls) < 2:
             return (function(*arguments) for arguments in calls)
-        parallel = joblib.Parallel(count, return_as="generator_unordered", batch_size=1, initializer=_deafen)
-        return parallel(joblib.delayed(function)(*arguments) for arguments in calls)
+        parallel = joblib.Parallel(count, return_as="generator_unordered", batch_size=1)
+        with _deaf():  # the workers start here
+            return parallel(joblib.delayed(function)(*arguments) for arguments in calls)
 
     yield Workers(run, lambda value: value, count, threads=count)
 
 
-def _deafen() -> None:
-    """Ctrl-C reaches every process. The parent stops the workers, and they print nothing."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+@contextmanager
+def _deaf() -> Iterator[None]:
+    """Ctrl-C reaches every process. Those started in here ignore it, and the parent stops them quietly."""
+    if current_thread() is not main_thread():  # only the main one may handle signals
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 @contextmanager

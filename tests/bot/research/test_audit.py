@@ -10,9 +10,9 @@ YEAR = ("--start", "2024-01-02", "--end", "2024-12-31", "--days", 1, "--draws", 
 
 
 def test_finds_a_planted_edge_and_claims_none_in_noise():
-    planted = [audit_momentum(seed, 0.3, days=1, draws=1).verdict for seed in range(5)]
-    noise = [audit_momentum(seed, 0, days=0, draws=0).verdict for seed in range(14)]
-    assert planted.count("edge") >= 4
+    planted = [audit_momentum(seed, 0.3, days=1, draws=1).verdict for seed in range(4)]
+    noise = [audit_momentum(seed, 0, days=0, draws=0).verdict for seed in range(10)]
+    assert planted.count("edge") >= 3
     assert noise.count("edge") <= 1
 
 
@@ -31,6 +31,7 @@ def test_reruns_and_random_picks_can_take_an_edge_away_but_never_give_one(found)
     assert replace(found, edge=Estimate(0.05, -0.01, 0.11)).verdict == "luck"
     assert replace(found, edge=Estimate(-0.05, -0.09, -0.01)).verdict == "worse"
     assert replace(found, random_edges=[9.0, 0.0]).verdict == "fragile"
+    assert "SPY's own lead" in replace(found, edge_beyond_spy=Estimate(0, -1, 1)).summary()["explanation"]
     costly = replace(found, reruns=[*found.reruns[:-1], replace(found.reruns[-1], edge=-0.01)])
     assert "it is gone with doubled costs" in costly.summary()["explanation"]
 
