@@ -1,4 +1,4 @@
-"""The engine's case in vectorbt, for its own environment. Usage: vectorbt_peer.py FOLDER START END"""
+"""The engine's case in vectorbt, for its own environment. Usage: vectorbt_peer.py FOLDER START END CASH"""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import vectorbt as vbt
 
-folder, start, end = Path(sys.argv[1]), *map(date.fromisoformat, sys.argv[2:])
+folder, start, end = Path(sys.argv[1]), *map(date.fromisoformat, sys.argv[2:4])
 bars = pd.read_parquet(
     folder / "prices",
     columns=["date", "symbol", "open", "close", "adj_close"],
@@ -25,7 +25,7 @@ portfolio = vbt.Portfolio.from_orders(
     size_type="targetpercent",
     price=wide["open"][weights.columns],
     fees=0.001,
-    init_cash=100_000,
+    init_cash=float(sys.argv[4]),
     cash_sharing=True,
     call_seq="auto",
     freq="D",
