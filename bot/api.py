@@ -167,11 +167,12 @@ def compare(
     from bot.research.compare import compare_record
     from bot.research.record import read_record
 
-    settings = _settings(settings, changes)
-    with open_ledger(settings) as ledger:
+    present = _settings(settings, changes)
+    keep = {*changes, *({"data"} & (settings or present).model_fields_set)}
+    with open_ledger(present) as ledger:
         record = read_record(ledger, account)
     with quiet():
-        return compare_record(record, record.backtest_settings(settings, keep=changes), progress)
+        return compare_record(record, record.backtest_settings(present, keep), progress)
 
 
 def _settings(settings: Settings | None, changes: Mapping[str, Any]) -> Settings:

@@ -26,8 +26,12 @@ def caveats(summary: dict[str, Any]) -> list[str]:
     if gone := summary["delisted"]:
         lines.append(f"{count(len(gone), 'holding')} became cash when the prices stopped: {some(gone)}.")
     if waits := summary["deferred"]:
-        lines.append(f"A rebalance waited for sound data on {count(len(waits), 'session')}: {_days(waits)}.")
-    lines += [f"Fallback in {count(n, 'decision')}: {why}." for why, n in summary["fallback_reasons"].items()]
+        days = some(map(str, waits), 3)
+        lines.append(f"A rebalance waited for sound data on {count(len(waits), 'session')}: {days}.")
+    if reasons := summary["fallback_reasons"]:
+        which = f", of {len(reasons)} kinds. The commonest" if len(reasons) > 1 else ""
+        why = max(reasons, key=reasons.get).rstrip(".")
+        lines.append(f"Fallback in {count(summary['fallbacks'], 'decision')}{which}: {why}.")
     if odd := summary["warnings"]:
         lines.append(f"Odd prices in holdings: {some((f'{s} ({why})' for s, why in odd.items()), 3)}.")
     return lines + summary["notes"]
@@ -47,7 +51,3 @@ def caveats_of_all(summaries: dict[str, dict[str, Any]]) -> list[str]:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _days(days: list[Any]) -> str:
-    return some(map(str, days), 3)

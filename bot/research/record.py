@@ -48,7 +48,7 @@ class Record:
         return frame.assign(flow=[float(row.flow) for row in self.closes], paid=paid)
 
     def backtest_settings(self, present: Settings, keep: Collection[str]) -> Settings:
-        """The last rebalance's settings, but for those named in `keep`, and the data if it is set now."""
+        """The last rebalance's settings, but for those named in `keep`, which stay as they are now."""
         first, last = self.steps[0].run, [step.run for step in self.steps if step.decision][-1]
         recorded = material(last.settings) | {"data": last.settings["data"]}
         # The twin's own figure, as a capital limit may leave some of it in reserve.
@@ -56,8 +56,7 @@ class Record:
         recorded["starting_cash"] = (
             first.settings["starting_cash"] if simulated else max(first.capital or 1, 1)
         )
-        kept = {*map(setting_name, keep), *({"data"} & present.model_fields_set)}
-        known = Settings.model_fields.keys() - kept
+        known = Settings.model_fields.keys() - set(map(setting_name, keep))
         return vary(
             present, **{k: v for k, v in recorded.items() if k in known}, broker="simulated", dry_run=False
         )

@@ -59,7 +59,7 @@ def plan_trials(
         spy = feeds[place].benchmark(end)
         seen = settings.regime_window + SPAN + len(spy) - len(feeds[place].benchmark(start)) + 1
         public = settings.public()
-        key = _digest(family, json.dumps(material(public)), start, end, spy[-seen:].tobytes(), _code_hash())
+        key = _digest(family, json.dumps(material(public)), start, end, spy[-seen:].tobytes(), code_hash())
         varied = {name: _typed(name, settings, parts, value) for name, value in change.items()}
         trials.setdefault(key, Trial(varied, without_secrets(settings), parts, place, family, key))
     return list(trials.values()), feeds
@@ -91,7 +91,7 @@ def _file_contents(settings: Settings) -> list[bytes]:
 
 
 @cache
-def _code_hash() -> str:
+def code_hash() -> str:
     """An upgrade or an edit of Kellybot may change any result."""
     paths = sorted(path for package in PACKAGES for path in Path(str(files(package))).rglob("*.py"))
     return _digest(*(sha256(path.read_bytes()).digest() for path in paths))

@@ -2,14 +2,17 @@
 
 import signal
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import current_thread, main_thread
 from typing import Any
 
 from bot.errors import UsageError
+from bot.research.trials import code_hash
 
 CONNECT_SECONDS = 10
+KEPT = "Finished trials are kept: run the sweep again"
 Calls = Sequence[tuple[Any, ...]]
 
 
@@ -38,7 +41,10 @@ def open_workers(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
         with _deaf():  # the workers start here
             return parallel(joblib.delayed(function)(*arguments) for arguments in calls)
 
-    yield Workers(run, lambda value: value, count, threads=count)
+    try:
+        yield Workers(run, lambda value: value, count, threads=count)
+    except BrokenExecutor:
+        raise UsageError(f"A worker died, perhaps short of memory. {KEPT} with fewer --jobs.") from None
 
 
 @contextmanager
@@ -57,7 +63,7 @@ def _deaf() -> Iterator[None]:
 @contextmanager
 def _dask(address: str) -> Iterator[Workers]:
     try:
-        from distributed import Client, as_completed
+        from distributed import Client, KilledWorker, as_completed
     except ImportError:
         raise UsageError(
             "--scheduler needs the dask extra. In Kellybot's folder, run: pip install '.[dask]'"
@@ -75,8 +81,18 @@ def _dask(address: str) -> Iterator[Workers]:
         return (future.result() for future in as_completed(futures, loop=client.loop))
 
     with client:
+        _check_workers(client, address)
         try:
-            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
-        except TimeoutError:
-            raise UsageError(f"The cluster has no workers. Start one with `dask worker {address}`.") from None
-        yield Workers(run, lambda v: client.scatter([v], hash=False)[0], sum(client.nthreads().values()))
+            yield Workers(run, lambda v: client.scatter([v], hash=False)[0], sum(client.nthreads().values()))
+        except (CancelledError, KilledWorker):
+            raise UsageError(f"The cluster stopped, or its workers died. {KEPT} once it is back.") from None
+
+
+def _check_workers(client: Any, address: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+    except TimeoutError:
+        raise UsageError(f"The cluster has no workers. Start one with `dask worker {address}`.") from None
+    # Results are kept under this code's hash, so no other code may produce them.
+    if any(theirs != code_hash() for theirs in client.run(code_hash, on_error="return").values()):
+        raise UsageError("A worker lacks Kellybot, or has another version. Install this one, and restart it.")

@@ -6,6 +6,7 @@ import pytest
 
 from broker.base import OrderRefused
 from broker.simulated import SimulatedBroker
+from storage.market.market import StockSplit
 from storage.market.synthetic import write_folder
 from tests.bot.research.support import plugin, prose, strict_json
 from tests.fakes.alpaca import INSTANT, FakeAlpaca
@@ -127,6 +128,44 @@ def test_a_paper_account_with_a_deposit_no_fees_and_no_dividends(
     assert abs(found["parts"]["other"]) < 5e-4
     assert parts["dividends"] == pytest.approx(status["return"] - status["return_with_dividends"])
     assert 0.001 < parts["costs"] < 0.002  # 10 bp on the first purchases, and on investing the deposit
+
+
+def test_a_flatten_is_a_decision(cli, compare, market, monkeypatch, data_folder):
+    with FakeAlpaca(MAY, 50_000) as alpaca:
+        alpaca.set_fill(INSTANT)
+        own = {"KELLYBOT_DATA": str(data_folder), "KELLYBOT_STRATEGY": "equal", "KELLYBOT_UNIVERSE": "SPY"}
+        for name, value in (alpaca.env() | own | {"KELLYBOT_COST_BPS": "0"}).items():
+            monkeypatch.setenv(name, value)
+        for day, *command in ((1, "rebalance"), (8, "flatten", "--yes"), (24, "rebalance")):
+            alpaca.set_time(MAY.replace(day=day))
+            alpaca.set_prices({"SPY": round(market.open[market.days.index(MAY.replace(day=day)), -1], 4)})
+            assert cli(*command).code == 0
+    found, parts = compare()
+    assert parts.keys() - {"dividends"} == {"decisions"}
+    assert [finding["text"] for finding in found["findings"]] == ["the account was flattened"]
+
+
+def test_the_record_outranks_the_environment_but_not_a_flag(replay, cli, monkeypatch):
+    replay(MAY, "2024-05-10")
+    monkeypatch.setenv("KELLYBOT_UNIVERSE", "SYN001,SYN002")
+    assert strict_json(cli("compare", "--json"))["findings"] == []
+    assert "it ran with top_n=15" in prose(cli("compare", "--set", "top_n=2"))
+
+
+def test_a_halt_is_no_gap(replay, compare):
+    assert replay("2024-01-02", "2024-06-28", "--set", "drawdown_halt=0.02")["paused"]
+    assert compare()[1] == {}
+
+
+def test_a_fill_from_before_a_split_is_priced_on_its_own_scale(replay, compare, market, tmp_path):
+    replay(MAY, "2024-05-31", "--universe", "SYN001,SYN002", strategy="equal")
+    scale = np.where(np.array(market.symbols) == "SYN001", 10, 1)
+    later = market.with_tables(
+        lambda name: getattr(market, name) * (scale if name == "volume" else 1 / scale),
+        splits=(StockSplit("SYN001", date(2024, 6, 10), 10),),
+    )
+    write_folder(later, tmp_path / "later")
+    assert compare("--data", tmp_path / "later")[1] == {}
 
 
 def test_needs_a_record(cli, replay, data_folder):
