@@ -53,12 +53,13 @@ def start_logging(level: str, secrets: Iterable[str]) -> None:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """A run over history has its journal for a log."""
+    """Only warnings and errors, as in a run over history, which has its journal for a log."""
+    before = logging.root.manager.disable
     logging.disable(logging.INFO)
     try:
         yield
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(before)
 
 
 class _Handler(logging.Handler):

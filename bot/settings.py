@@ -1,27 +1,22 @@
 """Every setting, read from flags, the environment and `.env`, in that order."""
 
-import os
 from collections.abc import Iterable, Mapping
 from datetime import time
 from decimal import Decimal
-from io import StringIO
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from charset_normalizer import from_path
-from dotenv.parser import parse_stream
 from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from bot.environment import ENV_FILE, PREFIX, read_variables, setting_name, variable
 from bot.errors import UsageError, did_you_mean
 from strategies.settings import BuiltInSettings
 
-PREFIX = "KELLYBOT_"
 ALPACA_HOSTS = {"apca_api_base_url": "paper-api.alpaca.markets", "apca_api_data_url": "data.alpaca.markets"}
-MAX_ENV_BYTES = 1_000_000
 
 
 def _alpaca(name: str, default: Any, description: str) -> Any:
@@ -48,7 +43,9 @@ class Settings(BaseSettings, BuiltInSettings):
     strategy: str = Field(
         "ensemble", description="A name, file.py:Class, or a blend: ensemble:0.6,tracker:0.4."
     )
-    universe: str | None = Field(None, description="large50, sp500, all, a comma list or a file.")
+    universe: str | None = Field(
+        None, description="large50, sp500, all, a comma list or a file; by default the strategy's own."
+    )
     weights: Path | None = Field(None, description="The file that the weights strategy follows.")
 
     broker: Literal["simulated", "alpaca"] = Field(
@@ -185,19 +182,9 @@ def is_loopback(url: str) -> bool:
         return False
 
 
-def variable(name: str) -> str:
-    """The environment variable of a setting."""
-    return name.upper() if name.startswith("apca_") else PREFIX + name.upper()
-
-
-def setting_name(text: str) -> str:
-    """The setting that a flag or variable means: `KELLYBOT_TOP_N`, `top-n` and `top_n` are one."""
-    return text.strip().lower().replace("-", "_").removeprefix(PREFIX.lower())
-
-
-def load_settings(flags: Mapping[str, Any] | None = None, env_file: Path = Path(".env")) -> Settings:
+def load_settings(flags: Mapping[str, Any] | None = None, env_file: Path = ENV_FILE) -> Settings:
     """Raises UsageError, whose message shows no value, for a wrong or misspelt setting."""
-    values = _ours(_read_env_file(env_file)) | _ours(os.environ)
+    values = read_variables(Settings.model_fields, env_file)
     return _validated(values | {setting_name(k): v for k, v in (flags or {}).items() if v is not None})
 
 
@@ -225,33 +212,3 @@ def _validated(values: dict[str, Any]) -> Settings:
         return Settings(**values)
     except ValidationError as error:
         raise UsageError(describe_problems(error)) from None
-
-
-def _ours(variables: Mapping[str, str]) -> dict[str, str]:
-    """The non-empty settings among environment variables. Other Alpaca tools' variables are left alone."""
-    return {
-        name: value.strip()
-        for key, value in variables.items()
-        if value.strip()
-        and (name := setting_name(key))
-        and (key.upper().startswith(PREFIX) or (name.startswith("apca_") and name in Settings.model_fields))
-    }
-
-
-def _read_env_file(path: Path) -> dict[str, str]:
-    if not path.is_file():
-        return {}
-    if path.stat().st_size > MAX_ENV_BYTES:
-        raise UsageError(f"{path} is over 1 MB, too large to be a settings file.")
-    # Among all the encodings there are, a short file is often guessed wrong.
-    if (text := from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()) is None:
-        raise UsageError(f"{path} is not a text file. Save it as plain text.")
-    variables = {}
-    for binding in parse_stream(StringIO(str(text), newline=None)):
-        if binding.error or (binding.key and binding.value is None):
-            found, line = binding.original  # it starts with any blank lines above
-            line += found[: len(found) - len(found.lstrip())].count("\n")
-            raise UsageError(f"{path}, line {line}: expected NAME=VALUE or a # comment.")
-        if binding.key:
-            variables[binding.key] = binding.value or ""
-    return variables

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, Literal, NamedTuple, Protocol
 
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from broker.base import CENT, ZERO, Order, OrderRequest, Payment, Session, Split, floor_shares
 
@@ -19,7 +20,7 @@ REVISION = 0.1
 
 class Payout(NamedTuple):
     day: date
-    kind: Literal["dividend", "delisting"]
+    kind: Literal["delisting", "dividend", "fee"]  # in the order that they apply within a day
     symbol: str
     per_share: float
 
@@ -79,10 +80,10 @@ def settle(state: TwinState, tape: Tape, through: date, annual_drag: Decimal) ->
         _follow_rescaling(state, tape, through)
         payouts = tape.payouts(state.anchors, state.settled - LATE_BARS, through)
         due = [p for p in payouts if p.day > state.anchors[p.symbol][0]]
-        month_ends = _month_ends(tape, state.settled, through) if annual_drag else []
-        for event in sorted([*due, *month_ends], key=lambda e: (e, 1) if isinstance(e, date) else (e.day, 0)):
+        due += [Payout(day, "fee", "", 0) for day in _month_ends(tape, state.settled, through) if annual_drag]
+        for payout in sorted(due):
             payment = (
-                _charge(state, tape, event, annual_drag) if isinstance(event, date) else _pay(state, event)
+                _charge(state, tape, payout.day, annual_drag) if payout.kind == "fee" else _pay(state, payout)
             )
             if payment.amount:
                 state.cash += payment.amount
@@ -149,10 +150,8 @@ def _json(kind: type) -> TypeAdapter[Any]:
 def save_twin(store: Store | None, account: str, state: TwinState, news: Iterable[Order | Payment]) -> None:
     """Orders and payments are documents of their own, so that a save does not grow with the history."""
     if store:
-        items = {"state": state} | {f"{type(item).__name__}/{item.id}": item for item in news}
-        store.put_documents(
-            {f"twin/{account}/{k}": _json(type(v)).dump_json(v).decode() for k, v in items.items()}
-        )
+        items: dict[str, Any] = {"state": state} | {f"{type(item).__name__}/{item.id}": item for item in news}
+        store.put_documents({f"twin/{account}/{k}": to_json(v).decode() for k, v in items.items()})
 
 
 def load_twin(store: Store | None, account: str) -> tuple[TwinState, dict[str, Order], list[Payment]] | None:

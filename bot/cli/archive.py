@@ -8,7 +8,7 @@ import typer
 from bot.cli import options as opt
 from bot.cli.operate import LOCK_WAIT, Yes
 from bot.cli.output import print_json, say
-from bot.cli.records import Account, _known
+from bot.cli.records import Account, known_account
 from bot.errors import UsageError
 
 if TYPE_CHECKING:
@@ -93,7 +93,9 @@ def export(
     if folder.is_file() or (folder.suffix.lower() == ".csv" and not folder.is_dir()):
         raise UsageError(f"Give a folder, not the file {folder}: the export is trades.csv and equity.csv.")
     with open_ledger(opt.settings_from(assignments)) as ledger:
-        written = write_files(ledger, _known(ledger, account) or ledger.account() or "", folder.expanduser())
+        written = write_files(
+            ledger, known_account(ledger, account) or ledger.account() or "", folder.expanduser()
+        )
     if as_json:
         print_json({path.stem: {"path": str(path), "rows": rows} for path, rows in written.items()})
     else:

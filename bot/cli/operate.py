@@ -108,7 +108,7 @@ def adopt(
     from bot.trading import operate
     from storage.market.lists import parse_symbols
 
-    _confirm(settings, True, "")
+    _refuse_dry_run(settings)
     with _current_bot(settings) as bot:
         adopted = operate.adopt(bot.trader, parse_symbols(" ".join(symbols)) if symbols else [])
     if as_json:
@@ -134,9 +134,13 @@ def write_off(symbol: str, yes: Yes = False, data: opt.Data = None, assignments:
     say(f"Wrote off {money(loss)}. `kellybot adopt {symbol.upper()}` would take the shares back.")
 
 
-def _confirm(settings: "Settings", yes: bool, question: str) -> None:
+def _refuse_dry_run(settings: "Settings") -> None:
     if settings.dry_run:
         raise UsageError("This changes the account, and dry_run is set. Add --set dry_run=false.")
+
+
+def _confirm(settings: "Settings", yes: bool, question: str) -> None:
+    _refuse_dry_run(settings)
     if not yes:
         typer.confirm(question, abort=True, err=True)
 
@@ -145,6 +149,7 @@ def _confirm(settings: "Settings", yes: bool, question: str) -> None:
 def _current_bot(settings: "Settings", now: date | None = None) -> Iterator["Bot"]:
     """The bot on the account that `status` shows: a record made in the past keeps its day and data."""
     from bot.home import REPLAY_ACCOUNT, open_ledger
+    from bot.service.upkeep import after_command
     from bot.trading.schedule import local_day
     from bot.wiring import live_bot, past_bot
 
@@ -156,3 +161,4 @@ def _current_bot(settings: "Settings", now: date | None = None) -> Iterator["Bot
                 settings = settings.replace(data=run.settings["data"])
     with past_bot(settings, now) if now else live_bot(settings, wait=LOCK_WAIT) as bot:
         yield bot
+    after_command(settings)

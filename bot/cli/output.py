@@ -39,13 +39,15 @@ def say(text: str = "", *, error: bool = False) -> None:
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Progress]:
-    """A bar on a terminal, and nothing in a pipe."""
+    """On a terminal, a bar in place of the routine log lines. In a pipe, nothing."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
     from rich.console import Console
     from rich.progress import Progress as Bar
 
-    with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    from bot.logs import quiet
+
+    with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar, quiet():
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -31,7 +31,7 @@ def status(account: Account = None, assignments: opt.Set = None, as_json: opt.Js
     from bot.status import read_status
 
     with open_ledger(opt.settings_from(assignments)) as ledger:
-        result = read_status(ledger, _known(ledger, account))
+        result = read_status(ledger, known_account(ledger, account))
     print_json(result) if as_json else show_status(result)
 
 
@@ -55,7 +55,9 @@ def history(
 
     with open_ledger(opt.settings_from(assignments)) as ledger:
         runs = [
-            run for run in read_history(ledger, _known(ledger, account), last) if run_id in (None, run["id"])
+            run
+            for run in read_history(ledger, known_account(ledger, account), last)
+            if run_id in (None, run["id"])
         ]
     if run_id and not runs:
         raise UsageError(f"There is no run {run_id}. `kellybot history` lists their ids.")
@@ -108,7 +110,7 @@ def regime(
         )
 
 
-def _known(ledger: "Ledger", account: str | None) -> str | None:
+def known_account(ledger: "Ledger", account: str | None) -> str | None:
     if account and account not in (accounts := ledger.accounts()):
         raise UsageError(f"The ledger has no account {account}. It has: {', '.join(accounts) or 'none'}.")
     return account

@@ -1,4 +1,4 @@
-"""Commands that trade: rebalance and replay, and the demo that shows them off."""
+"""Commands that trade: rebalance and replay."""
 
 from datetime import date
 from typing import TYPE_CHECKING, Annotated, Any
@@ -39,16 +39,18 @@ def rebalance(
     settings = opt.settings_from(
         assignments, data=data, strategy=strategy, universe=universe, dry_run=dry_run or None
     )
+    from bot.service.upkeep import after_command
     from bot.wiring import live_bot, past_bot
 
     with (
-        progress_bar("Loading prices") as progress,
+        progress_bar("Rebalancing") as progress,
         past_bot(settings, now, progress=progress) if now else live_bot(settings, progress) as bot,
     ):
         outcome = (
             bot.trader.preview(force=force) if settings.dry_run else bot.trader.finish(bot.sleep, force=force)
         )
         result = describe_outcome(bot, outcome)
+    after_command(settings)
     report_outcome(result, outcome, as_json)
 
 

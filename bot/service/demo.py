@@ -1,16 +1,16 @@
 """Two years of the default strategy on an invented market, in a folder of its own."""
 
-import os
 from datetime import date
 from pathlib import Path
 from typing import Any
 
+from bot.environment import read_variables
 from bot.errors import UsageError
 from bot.home import REPLAY_ACCOUNT, open_ledger
 from bot.logs import quiet
 from bot.reports.dashboard import write_dashboard
 from bot.research.history import run_history
-from bot.settings import Settings, _ours, _read_env_file
+from bot.settings import Settings
 from bot.status import read_status
 from bot.wiring import past_bot
 from storage.ledger.backup import ledger_files
@@ -24,7 +24,7 @@ CAPTION = "Demo on a synthetic market: no price is real, and the returns say not
 
 def users_home() -> Path:
     """The one setting that the demo heeds. The others may be half filled in, and are not even checked."""
-    named = (_ours(_read_env_file(Path(".env"))) | _ours(os.environ)).get("home")
+    named = read_variables(["home"]).get("home")
     return Path(named).expanduser() if named else Settings.model_fields["home"].default
 
 

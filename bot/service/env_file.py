@@ -5,8 +5,9 @@ from datetime import time
 from pathlib import Path
 from typing import Any
 
+from bot.environment import variable
 from bot.errors import UsageError
-from bot.settings import Settings, variable
+from bot.settings import Settings
 from strategies.settings import BuiltInSettings
 
 HEADER = """\

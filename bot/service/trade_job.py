@@ -1,7 +1,7 @@
 """The daemon's main job: do whatever is due, and say when to look again."""
 
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from bot.home import open_ledger
@@ -19,6 +19,7 @@ from storage.ledger.engine import WrongLedger
 from storage.ledger.records import FINISHED_RUNS
 
 LOCK_WAIT = 30.0  # seconds for a command to finish
+BREATH = timedelta(seconds=5)
 
 
 class Rehearser(Trader):
@@ -58,10 +59,11 @@ def trade(settings: Settings) -> dict[str, Any]:
             trader: Trader = Rehearser(bot.trader.broker, bot.ledger, bot.trader.decider, settings)
             outcome = trader.preview()
         else:
-            trader, outcome = bot.trader, bot.trader.finish(bot.sleep)
+            # Orders may rest for longer than a job may run: the next job goes on from the journal.
+            trader, outcome = bot.trader, bot.trader.finish(bot.sleep, limit=settings.job_deadline / 3)
         if trader.account:  # else the broker has not answered, and only it knows the time
             with suppress(BrokerUnavailable):
-                wake = next_wake(trader)
+                wake = trader.now + BREATH if outcome.status == "working" else next_wake(trader)
                 if not settings.dry_run:
                     _watch_overdue(trader)
                     wants_preview = outcome.status in ("not_due", "market_closed") and _is_eve(trader)

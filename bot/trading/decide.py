@@ -1,6 +1,5 @@
 """From market data to target weights: the gate, the view, the regime, each selection, and sizing."""
 
-import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -9,12 +8,11 @@ from datetime import date
 from hashlib import sha256
 from typing import Any
 
-import numpy as np
-
 from bot.errors import UsageError
 from bot.settings import Settings
 from bot.trading.feed import Feed
 from bot.trading.parts import Part
+from bot.trading.selection import select, unjudged
 from bot.trading.views import build_view
 from storage.errors import DataUnavailable
 from storage.ledger.records import Decision, PartDecision
@@ -23,9 +21,6 @@ from strategies.base import Selection
 from strategies.errors import StrategyError
 from strategies.regime import Regime, detect_regime
 from strategies.sizing import size
-from strategies.view import MarketView
-
-MAX_MISSING_BARS, GAP_WINDOW = 5, 260
 
 
 @dataclass(frozen=True)
@@ -132,8 +127,8 @@ class Decider:
         )
         digest = sha256(" ".join(report.sound).encode())
         digest.update(view.adj_close.to_numpy().tobytes())
-        selection = _select(part, view, previous, {*members, *report.sound})
-        excluded = report.bad | _unjudged(view, selection)
+        selection = select(part, view, previous, {*members, *report.sound})
+        excluded = report.bad | unjudged(view, selection)
         return Choice(
             selection, excluded, report.warnings, frozenset(members), frozenset(report.sound), digest.digest()
         )
@@ -164,50 +159,3 @@ class Decider:
             dict(selection.details),
             selection.fallback,
         )
-
-
-def _select(part: Part, view: MarketView, previous: Selection | None, allowed: set[str]) -> Selection:
-    """Run a strategy, which may be a user's, and hold it to the rules: long only, no margin."""
-    try:
-        selection = part.strategy.select(view, previous)
-    except StrategyError:
-        raise
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        place = next((f for f in frames if f.name == "select"), frames[-1])
-        raise StrategyError(
-            f"The strategy {part.name} failed on {view.as_of}, at {place.filename} line {place.lineno}: "
-            f"{type(error).__name__}: {error}"
-        ) from error
-    if not isinstance(selection, Selection) or (selection.probabilities is None) == (
-        selection.weights is None
-    ):
-        raise StrategyError(
-            f"The strategy {part.name} must return a Selection with probabilities or weights."
-        )
-    values = dict(selection.weights if selection.probabilities is None else selection.probabilities)  # type: ignore[arg-type]
-    for symbol, value in values.items():
-        if not 0 <= value <= 1 + 1e-6:
-            raise StrategyError(f"The strategy {part.name} gave {symbol} {value}, which is not from 0 to 1.")
-        if value and symbol not in allowed:
-            raise StrategyError(f"The strategy {part.name} chose {symbol}, which is not in its universe.")
-    if selection.probabilities is None and (total := sum(values.values())) > 1.001:
-        raise StrategyError(f"The weights of {part.name} sum to {total:.4f}. Kellybot uses no margin.")
-    return selection
-
-
-def _unjudged(view: MarketView, selection: Selection) -> dict[str, str]:
-    """Stocks passed over with gaps in their history: dropping one would be a sale for want of data."""
-    if len(view.adj_close) <= MAX_MISSING_BARS:
-        return {}
-    missing = np.isnan(view.adj_close.to_numpy()[-GAP_WINDOW:]).sum(axis=0)
-    scored = selection.probabilities is not None
-    if scored:
-        volume = np.isnan(view.volume.to_numpy()[-GAP_WINDOW:])
-        missing = np.maximum(missing, 0 if volume.all() else volume.sum(axis=0))
-    judged = {*dict(selection.probabilities if scored else selection.weights), *selection.reasons}  # type: ignore[arg-type]
-    return {
-        symbol: f"{count} of its last {GAP_WINDOW} bars are missing"
-        for symbol, count in zip(view.symbols, missing.tolist(), strict=True)
-        if count > MAX_MISSING_BARS and symbol not in judged
-    }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, date, datetime
+from math import inf
 
 from bot.logs import current_run
 from bot.settings import Settings
@@ -34,17 +35,17 @@ class Trader:
         """Do what is due at the broker's now, without sleeping. "working" means: call again soon."""
         return self._guarded(lambda turn: self._advance(turn, force), patient)
 
-    def finish(self, sleep: Callable[[float], None], *, force: bool = False) -> Outcome:
-        """Advance until nothing is left to wait for, riding out a lost reply or two."""
+    def finish(self, sleep: Callable[[float], None], *, force: bool = False, limit: float = inf) -> Outcome:
+        """Advance until there is nothing to wait for, or for `limit` seconds. It rides out a lost reply."""
         delay, failures, self._started = FIRST_POLL, 0, False
         while True:
             outcome = self.advance(force=force, patient=failures < PATIENCE)
-            if outcome.status != "working":
-                return outcome
             failures = failures + 1 if outcome.detail else 0
+            if outcome.status != "working" or (limit <= 0 and not failures):
+                return outcome
             force = force and not self._started
             sleep(delay)
-            delay = min(delay * 1.3, LAST_POLL)
+            limit, delay = limit - delay, min(delay * 1.3, LAST_POLL)
 
     def preview(self, *, force: bool = False) -> Outcome:
         """A dry run: decide and plan, and send nothing. When the market is closed, plan its next session."""
@@ -125,7 +126,10 @@ class Trader:
         if runs and not due and runs[-1].state == "partial" and runs[-1].session == turn.today:
             return Outcome("partial", "Some orders did not fill. The rest is done next session.", runs[-1])
         if not due and not runs:
-            return Outcome("not_due", "This period's rebalance is done, or its day has not come.")
+            last = self.journal.last_run(turn.book.account, "rebalance")
+            return Outcome(
+                "not_due", f"The last rebalance was on {last and last.session}. --force does another."
+            )
         if turn.clock.is_open and turn.now < starts:
             return Outcome("not_due", f"Trading starts at {starts:%H:%M} New York time.")
         return Outcome(

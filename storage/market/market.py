@@ -80,7 +80,8 @@ class Market:
 
     def with_tables(self, table: Callable[[str], np.ndarray], **changes: Any) -> "Market":
         """A copy whose six tables are `table(field)`."""
-        return replace(self, **{name: table(name) for name in FIELDS} | changes)
+        tables: dict[str, Any] = {name: table(name) for name in FIELDS}
+        return replace(self, **tables, **changes)
 
     def rows_through(self, day: date) -> int:
         """How many rows are dated `day` or earlier."""

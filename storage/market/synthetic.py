@@ -110,8 +110,10 @@ def _splits(symbols: list[str], dates: np.ndarray, close: np.ndarray) -> tuple[S
 def _membership(symbols: list[str], dates: np.ndarray) -> Membership:
     """Halfway through, one stock in twenty leaves the index and another joins."""
     first, halfway = dates[0].item(), dates[len(dates) // 2].item()
-    spans: dict[int, tuple[date, date]] = {18: (first, halfway), 19: (halfway, date.max)}
-    return Membership(tuple((s, *spans.get(i % 20, (first, date.max))) for i, s in enumerate(symbols)))
+    starts, ends = {19: halfway}, {18: halfway}
+    return Membership(
+        tuple((s, starts.get(i % 20, first), ends.get(i % 20, date.max)) for i, s in enumerate(symbols))
+    )
 
 
 @dataclass

@@ -59,3 +59,9 @@ def test_a_wrong_setting_is_named_without_its_value(content, message):
     with pytest.raises(UsageError, match=message) as refusal:
         load_settings()
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_slip_in_the_prefix_is_refused(tmp_path):
+    (tmp_path / ".env").write_text("KEYCHAIN=other\nKELYBOT_DRY_RUN=true\n")
+    with pytest.raises(UsageError, match="Did you mean KELLYBOT_DRY_RUN"):
+        load_settings()

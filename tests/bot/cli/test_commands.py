@@ -10,6 +10,7 @@ from bot.errors import UsageError
 from bot.settings import load_settings
 from storage.market.synthetic import write_folder
 from tests.fakes.alpaca import FakeAlpaca
+from tests.fakes.slack import FakeSlack
 from tests.rig import PRICES, steady_market
 
 
@@ -141,6 +142,13 @@ def test_adopt_and_write_off(cli, alpaca):
     assert cli("adopt", "tsla", "--json").json == {"adopted": {"TSLA": 30}}
     assert "$7,500.00" in cli("write-off", "tsla", "--yes").out
     assert cli("status", "--json").json["not_managed"] == {"TSLA": 30}
+
+
+def test_a_one_off_rebalance_sends_its_notice_and_takes_a_backup(cli, alpaca, home):
+    with FakeSlack() as slack:
+        cli("rebalance", "--set", f"slack_webhook_url={slack.url}")
+    assert ["AAPL" in text for text in slack.texts] == [True]
+    assert len(list(home.glob("backups/*.db"))) == 1
 
 
 def test_a_halt_exits_1(cli, alpaca):

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 from dotenv import dotenv_values
 
+from bot.environment import variable
 from bot.logs import hide, redact
-from bot.settings import Settings, load_settings, variable
+from bot.settings import Settings, load_settings
 from storage.ledger.lock import hold_lock
 from tests.bot.service.harness import move_to
 from tests.storage.ledger import samples

@@ -206,6 +206,14 @@ def test_a_stuck_sale_does_not_hold_up_the_buys_for_ever(on_alpaca):
     assert rig.positions == {"KO": 2000}
 
 
+def test_a_job_with_a_limit_hands_resting_orders_to_the_next(on_alpaca):
+    rig = on_alpaca()
+    rig.set_fill(Fill(after=900))
+    rig.want({"AAPL": 0.02})
+    assert [rig.trader().finish(rig.sleep, limit=600).status for _ in range(2)] == ["working", "done"]
+    assert len(rig.alpaca.orders) == 1
+
+
 def test_a_buy_refused_for_buying_power_is_tried_again_smaller(on_alpaca):
     rig = on_alpaca(cash=1000)  # too small for margin, so market buys need a cushion
     outcome = rig.rebalance({"AAPL": 1.0})
