@@ -74,7 +74,8 @@ def interval(edge: Estimate) -> str:
 
 def _doubts(audit: "Audit") -> list[str]:
     doubts = [f"it is gone with {run.name}" for run in audit.reruns if (run.edge or 0) <= 0]
-    if audit.edge and audit.edge_beyond_spy and audit.edge_beyond_spy.value < audit.edge.value / 2:
+    edge, rest = audit.edge, audit.edge_beyond_spy
+    if edge and rest and rest.value < edge.value / 2 and rest.low <= 0:
         doubts.append("most of it is only SPY's own lead over equal weight")
     if audit.random_ahead > MOST_RANDOM_AHEAD * len(audit.random_edges):
         doubts.append(f"{audit.random_ahead} of {len(audit.random_edges)} random portfolios did better")

@@ -27,7 +27,7 @@ def audit_momentum(seed, edge, days=4, draws=10):
 
 if __name__ == "__main__":
     markets = int(sys.argv[1]) if sys.argv[1:] else 100
-    for edge in map(float, sys.argv[2:] or (0, 0.05, 0.1, 0.2)):
+    for edge in map(float, sys.argv[2:] or (0, 0.1, 0.15, 0.2)):
         audits = [audit_momentum(seed, edge, draws=0) for seed in range(markets)]
         # Random picks are the slow part, and can only take an edge away.
         audits = [audit_momentum(s, edge) if a.verdict == "edge" else a for s, a in enumerate(audits)]
