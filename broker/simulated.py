@@ -1,9 +1,10 @@
 """The simulated twin of a paper account: fractional shares, costs and dividends; no margin, no shorts."""
 
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections.abc import Callable, Collection
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from operator import attrgetter
 
 from broker.base import (
     CENT,
@@ -27,6 +28,7 @@ from broker.twin_state import Store, Tape, TwinState, load_twin, save_twin, sett
 ANY_STOCK = Asset(tradable=True, fractionable=True)
 QUOTE_LIFE = timedelta(seconds=60)
 WEEK = timedelta(days=7)
+PAID_ON = attrgetter("day")
 
 
 class SimulatedBroker:
@@ -118,7 +120,7 @@ class SimulatedBroker:
 
     def payments(self, since: date) -> list[Payment]:
         self._catch_up()
-        return self._payments[bisect_left(self._payments, since, key=lambda payment: payment.day) :]
+        return self._payments[bisect_left(self._payments, since, key=PAID_ON) :]
 
     def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[Split | Rename]:
         """Only splits that changed its quantities: the tape's other splits are already in the prices."""
@@ -143,7 +145,8 @@ class SimulatedBroker:
         completed = [session.day for session in recent if session.close <= now][-1]
         if self._seen is None or completed != self._state.settled:
             payments = settle(self._state, self._tape, completed, self._drag)
-            self._payments = sorted(self._payments + payments, key=lambda payment: payment.day)
+            for payment in payments:
+                insort(self._payments, payment, key=PAID_ON)
             save_twin(self._store, self._id, self._state, payments)
         self._seen, self._session = now, self._open_session(now)
         for request in list(self._state.resting.values()):
@@ -187,7 +190,7 @@ class SimulatedBroker:
         if cash < 0:  # another order took the cash while this one rested
             return order._replace(status="rejected")
         assert self._session
-        state.note_trade(self._session.day, symbol, self._tape)
+        state.note_trade(self._session.day, symbol, self._quotes, self._tape)
         held = state.positions.get(symbol, ZERO) + (quantity if order.side == "buy" else -quantity)
         if held:
             state.positions[symbol] = held

@@ -62,11 +62,12 @@ class TwinState:
     overnight: dict[date, dict[str, Decimal]] = field(default_factory=dict)
     splits: list[Split] = field(default_factory=list)
 
-    def note_trade(self, day: date, symbol: str, tape: Tape) -> None:
+    def note_trade(self, day: date, symbol: str, quoted: Collection[str], tape: Tape) -> None:
+        """Anchors all that was `quoted` in one look-up, as most of it is about to be traded too."""
         if day not in self.overnight:
             self.overnight[day] = dict(self.positions)
         if symbol not in self.anchors and self.settled:
-            self.anchors.update(tape.closes([symbol], self.settled))
+            self.anchors.update(tape.closes({symbol, *quoted} - self.anchors.keys(), self.settled))
 
     def held_into(self, day: date) -> dict[str, Decimal]:
         return next((held for traded, held in self.overnight.items() if traded >= day), self.positions)

@@ -9,6 +9,7 @@ from strategies.settings import StrategySettings
 from strategies.view import MarketView
 
 Cadence = Literal["monthly", "weekly"]
+CLOSES_ONLY = {"open": 1, "high": 1, "low": 1}
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Strategy(ABC):
     uses_previous: ClassVar[bool] = False  # if not, `previous` is None and dates run in parallel
     uses_caps: ClassVar[bool] = True  # if not, the view's caps are all NaN, which saves time
     history: int = 252  # sessions in the view
+    brief: ClassVar[Mapping[str, int]] = {}  # price fields of which fewer sessions will do
     Settings: ClassVar[type[StrategySettings]] = StrategySettings
 
     def __init__(self, settings: Any = None) -> None:

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from strategies.base import Selection, Strategy
+from strategies.base import CLOSES_ONLY, Selection, Strategy
 from strategies.features import FEATURES, Sample, build_sample, history_needed
 from strategies.models import vote
 from strategies.settings import EnsembleSettings
@@ -12,6 +12,7 @@ from strategies.view import MarketView
 class Ensemble(Strategy):
     name = "ensemble"
     uses_caps = False
+    brief = CLOSES_ONLY
     Settings: ClassVar[type[EnsembleSettings]] = EnsembleSettings
     settings: EnsembleSettings
 

@@ -1,11 +1,13 @@
 """Clusters the most traded stocks around four RSI levels, and holds the cluster with most momentum."""
 
+from types import MappingProxyType
+
 import numpy as np
 
 from strategies.base import Selection, Strategy
 from strategies.errors import StrategyError
 from strategies.kmeans_features import FEATURES, HISTORY, feature_table
-from strategies.series import bridged, monthly_rows
+from strategies.series import MONTH, bridged, monthly_rows
 from strategies.settings import KMeansSettings
 from strategies.sharpe import max_sharpe
 from strategies.view import MarketView
@@ -21,6 +23,7 @@ class KMeansMomentum(Strategy):
     universe = "sp500"
     uses_caps = False
     history = HISTORY
+    brief = MappingProxyType({"open": MONTH})
     Settings = KMeansSettings
     settings: KMeansSettings
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from strategies.base import Selection, Strategy
+from strategies.base import CLOSES_ONLY, Selection, Strategy
 from strategies.errors import StrategyError
 from strategies.settings import TrackerSettings
 from strategies.sparse import first_portfolio, next_portfolio
@@ -17,6 +17,7 @@ class Tracker(Strategy):
     regime_scaled = False
     uses_previous = True
     uses_caps = False
+    brief = CLOSES_ONLY
     history = WINDOW + 1
     Settings = TrackerSettings
     settings: TrackerSettings

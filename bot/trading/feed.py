@@ -57,24 +57,22 @@ class Feed:
     def benchmark(self, as_of: date) -> np.ndarray:
         """SPY's total-return closes through `as_of`, for the regime: it looks further back than any stock."""
         self.market(as_of)
-        if self._benchmark is None:
-            self._benchmark = self.source.load([BENCHMARK], self._first - self._regime_history, self._last)
-        spy = self._benchmark
+        spy = self._benchmark = self._benchmark or self._load_benchmark(self._first, self._last)
         return spy.adj_close[: spy.rows_through(as_of), spy.columns[BENCHMARK]]
 
     def _load(self, first: date, last: date, extra: set[str]) -> Market:
+        # A run over history is sure to need it, and a load's scratch memory is best used before the rest.
+        self._benchmark = self._load_benchmark(first, last) if self._span else None
         universes = [part.universe.symbols(self.source, first, last) for part in self._parts]
         asked = extra.union([BENCHMARK], *(symbols or () for symbols in universes))
         market = self.source.load(None if None in universes else sorted(asked), first - self._history, last)
         if any(part.strategy.uses_caps for part in self._parts):
             market = self._with_snapshot_day(market, first)
-        self._first, self._last, self._asked, self._benchmark = (
-            first,
-            last,
-            asked | market.columns.keys(),
-            None,
-        )
+        self._first, self._last, self._asked = first, last, asked | market.columns.keys()
         return market
+
+    def _load_benchmark(self, first: date, last: date) -> Market:
+        return self.source.load([BENCHMARK], first - self._regime_history, last)
 
     def _with_snapshot_day(self, market: Market, first: date) -> Market:
         """Caps move by price since their snapshot, which may be older than any bar that is loaded."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
+from operator import attrgetter
 
 from broker.base import MIN_BUY, ZERO, floor_cents, floor_shares
 from storage.ledger.records import Leg
@@ -27,7 +28,7 @@ def plan_legs(
     room = max(capital * (1 - buffer) - sum(frozen.values()), 0.0)
     dollars = capital * min(1.0, room / wanted) if wanted > 0 else 0.0
     legs, least_buy = [], max(min_trade, MIN_BUY)
-    for symbol in {*targets, *holdings}.difference(frozen):
+    for symbol in sorted({*targets, *holdings}.difference(frozen)):
         held, price, weight = holdings.get(symbol, ZERO), prices[symbol], targets.get(symbol, 0.0)
         if held and not weight:
             legs.append(Leg(symbol, "sell", floor_cents(held * price), price, held))
@@ -41,7 +42,8 @@ def plan_legs(
             amount = floor_cents(quantity * price)
             if amount >= min_trade:
                 legs.append(Leg(symbol, "sell", amount, price, quantity))
-    return sorted(legs, key=lambda leg: (leg.side == "buy", -leg.amount, leg.symbol))
+    legs.sort(key=attrgetter("side", "amount"), reverse=True)
+    return legs
 
 
 def fit_buys(legs: Sequence[Leg], cash: Decimal, fee_rate: Decimal, min_trade: Decimal) -> list[Leg]:

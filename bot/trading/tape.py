@@ -52,13 +52,14 @@ class MarketTape:
     def closes(self, symbols: Collection[str], day: date) -> dict[str, tuple[date, float]]:
         market = self._feed.market(day, symbols, since=day)
         found, last = {}, market.rows_through(day) - 1
-        for symbol in symbols:
-            if (column := market.columns.get(symbol)) is not None:
-                row = last
-                while row >= 0 and not market.close.item(row, column) > 0:
-                    row -= 1
-                if row >= 0:
-                    found[symbol] = market.days[row], market.close.item(row, column)
+        closes = market.close[last].tolist() if last >= 0 else []
+        for symbol in symbols if closes else ():
+            if (column := market.columns.get(symbol)) is None:
+                continue
+            if closes[column] > 0:
+                found[symbol] = market.days[last], closes[column]
+            elif len(bars := np.flatnonzero(market.close[:last, column] > 0)):
+                found[symbol] = market.days[bars[-1]], market.close.item(bars[-1], column)
         return found
 
     def payouts(self, symbols: Collection[str], after: date, through: date) -> list[Payout]:

@@ -17,24 +17,28 @@ YEARS_AHEAD = 5  # the library's own bound is one year from import, too near for
 
 def sessions(start: date, end: date) -> list[tuple[date, datetime, datetime]]:
     """Day, open and close of each session from `start` to `end` inclusive."""
-    days, rows = _schedule()
-    return rows[bisect_left(days, start) : bisect_right(days, end)]
+    days = _days()
+    return [_session(index) for index in range(bisect_left(days, start), bisect_right(days, end))]
 
 
 def last_completed(now: datetime) -> date:
     """The latest session that had closed by `now`."""
-    days, rows = _schedule()
-    index = bisect_right(days, now.astimezone(NEW_YORK).date()) - 1
-    return days[index] if rows[index][2] <= now else days[index - 1]
+    index = bisect_right(_days(), now.astimezone(NEW_YORK).date()) - 1
+    return _days()[index if _session(index)[2] <= now else index - 1]
 
 
 @cache
-def _schedule() -> tuple[list[date], list[tuple[date, datetime, datetime]]]:
-    hours = [[datetime.fromtimestamp(second, UTC) for second in pair] for pair in _hours().tolist()]
-    rows = [(opens.date(), opens, closes) for opens, closes in hours]
-    return [day for day, _, _ in rows], rows
+def _days() -> list[date]:
+    return _hours()[:, 0].astype("datetime64[s]").astype("datetime64[D]").tolist()
 
 
+@cache
+def _session(index: int) -> tuple[date, datetime, datetime]:
+    opens, closes = (datetime.fromtimestamp(second, UTC) for second in _hours()[index].tolist())
+    return opens.date(), opens, closes
+
+
+@cache
 def _hours() -> np.ndarray:
     """Opens and closes in epoch seconds. They are kept, as working them out would slow every command."""
     end = date(date.today().year + YEARS_AHEAD, 12, 31)
