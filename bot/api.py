@@ -3,7 +3,6 @@
 Settings come from keywords, the environment and `.env`, in that order; or hand in ready `settings`.
 """
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from bot.errors import UsageError
 from bot.logs import quiet
+from bot.paths import user_path
 from bot.research.variants import vary
 from bot.settings import Settings, load_settings
 
@@ -91,7 +91,7 @@ def report(path: Path | str, results: "Backtest | Sequence[Backtest] | Mapping[s
 
 def report_path(path: Path | str) -> Path:
     """Refuses, before any long work, a path that a report cannot or should not be written to."""
-    path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on ~nobody)
+    path = user_path(path)
     try:
         if path.is_dir() or (path.exists() and path.suffix.lower() not in (".html", ".htm")):
             raise UsageError(f"{path} exists, and is not an HTML file. Name one, such as report.html.")

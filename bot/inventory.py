@@ -5,6 +5,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from bot.errors import UsageError
+from bot.paths import user_path
 from bot.settings import Settings
 from bot.sources import data_path, open_source
 from bot.universe import Universe, parse_universe
@@ -37,7 +38,9 @@ def take_inventory(
     """
     path, latest = data_path(settings), calendar.last_completed(online.utc_now())
     last = min(end or latest, latest)
-    first = start or (date.min if path else max(last, calendar.FIRST_DAY) - DOWNLOADED)
+    if last < calendar.FIRST_DAY:
+        raise UsageError(f"{last} is out of range. Choose a day from {calendar.FIRST_DAY} on.")
+    first = start or (date.min if path else last - DOWNLOADED)
     if first > last:
         raise UsageError(f"The start, {first}, is after the end, {last}. Give an earlier --start.")
     source, universes = open_source(settings, progress), _universes(settings)
@@ -64,7 +67,7 @@ def refuse_as_output(file: Path, settings: Settings) -> None:
         raise UsageError(f"{file} is not a file. Give a name such as prices.csv.")
     if file.suffix.lower() not in (".csv", ".txt", ""):
         raise UsageError(f"The export is a CSV file. Give a name such as {file.stem}.csv.")
-    inputs = [data_path(settings), settings.weights, Path(settings.universe or "large50").expanduser()]
+    inputs = [data_path(settings), settings.weights, user_path(settings.universe or "large50")]
     for path in filter(None, inputs):
         # A new file among the prices would be read as prices the next time.
         read = path / "prices" if (path / "prices").is_dir() else path

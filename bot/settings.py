@@ -1,5 +1,6 @@
 """Every setting, read from flags, the environment and `.env`, in that order."""
 
+import re
 from collections.abc import Iterable, Mapping
 from datetime import time
 from decimal import Decimal
@@ -14,9 +15,11 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from bot.environment import ENV_FILE, PREFIX, read_variables, setting_name, variable
 from bot.errors import UsageError, did_you_mean
+from bot.paths import user_path
 from strategies.settings import BuiltInSettings
 
 ALPACA_HOSTS = {"apca_api_base_url": "paper-api.alpaca.markets", "apca_api_data_url": "data.alpaca.markets"}
+HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*|[\da-fA-F]*:[\da-fA-F]*:[\w:.%]*", re.ASCII)  # or IPv6
 
 
 def _alpaca(name: str, default: Any, description: str) -> Any:
@@ -110,7 +113,21 @@ class Settings(BaseSettings, BuiltInSettings):
     @field_validator("home", "weights")
     @classmethod
     def _expand_tilde(cls, path: Path | None) -> Path | None:
-        return path and path.expanduser()
+        return path and user_path(path)
+
+    @field_validator("data")
+    @classmethod
+    def _known_user(cls, text: str) -> str:
+        if text.startswith("~") and str(user_path(text)).startswith("~"):
+            raise ValueError("starts with ~ and the name of no user. For your own folder, write ~/")
+        return text
+
+    @field_validator("http_host")
+    @classmethod
+    def _bare_host(cls, host: str) -> str:
+        if not HOST.fullmatch(host):
+            raise ValueError("should be an address alone, such as 127.0.0.1, with no scheme or port")
+        return host
 
     @field_validator("trade_time", mode="before")
     @classmethod

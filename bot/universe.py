@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 
 from bot.errors import UsageError
+from bot.paths import user_path
 from storage.market.lists import parse_symbols, read_universe
 from storage.market.market import BENCHMARK, Market, Source
 
@@ -39,7 +39,7 @@ class Universe:
 
 
 def parse_universe(text: str) -> Universe:
-    name, path = re.sub(r"[\s&_]", "", text.lower()), Path(text.strip()).expanduser()
+    name, path = re.sub(r"[\s&_]", "", text.lower()), user_path(text.strip())
     if name in ("sp500", "all"):
         return Universe(name)
     if name == "large50":

@@ -7,9 +7,10 @@ import typer
 
 from bot.cli import options as opt
 from bot.cli.operate import LOCK_WAIT, Yes
-from bot.cli.output import print_json, say
+from bot.cli.output import confirm, print_json, say
 from bot.cli.records import Account, known_account
 from bot.errors import UsageError
+from bot.paths import user_path
 
 if TYPE_CHECKING:
     from bot.settings import Settings
@@ -32,7 +33,7 @@ def backup(
     from storage.ledger.backup import copy_ledger, ledger_files, timestamp
 
     files = ledger_files(_on_sqlite(assignments, "pg_dump").home.resolve())
-    target = Path(path).expanduser().resolve()
+    target = user_path(path).resolve()
     if target.is_dir() or path.endswith("/"):
         target /= f"kellybot-{timestamp()}.db"
     if target in files:
@@ -63,10 +64,10 @@ def restore(
     from storage.ledger.engine import refuse_newer
     from storage.ledger.lock import hold_lock
 
-    home, path = _on_sqlite(assignments, "pg_restore").home, path.expanduser()
+    home, path = _on_sqlite(assignments, "pg_restore").home, user_path(path)
     refuse_newer(backups.verify(path))
     if not yes:
-        typer.confirm(f"Replace the ledger in {home}?", abort=True, err=True)
+        confirm(f"Replace the ledger in {home}?")
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
     with hold_lock(home / "daemon.lock"), hold_lock(home / "trading.lock", LOCK_WAIT):
         aside = backups.restore(path, home)
@@ -94,7 +95,7 @@ def export(
         raise UsageError(f"Give a folder, not the file {folder}: the export is trades.csv and equity.csv.")
     with open_ledger(opt.settings_from(assignments)) as ledger:
         written = write_files(
-            ledger, known_account(ledger, account) or ledger.account() or "", folder.expanduser()
+            ledger, known_account(ledger, account) or ledger.account() or "", user_path(folder)
         )
     if as_json:
         print_json({path.stem: {"path": str(path), "rows": rows} for path, rows in written.items()})

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from bot.cli import options
-from bot.cli.output import print_json, print_table, say
+from bot.cli.output import print_json, print_table, progress_bar, say
 from bot.formats import MISSING, percent
 
 if TYPE_CHECKING:
@@ -29,14 +29,14 @@ def clusters(
         typer.Option(help="Daily returns (the default), or the ensemble's ten features."),
     ] = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write the graphs as an HTML page.")
+        Path | None, typer.Option(metavar="FILE", help="Write the graphs as an HTML page.")
     ] = None,
     data: options.Data = None,
     universe: options.Universe = None,
     assignments: options.Set = None,
     as_json: options.Json = False,
 ) -> None:
-    """Find groups of stocks that move together, and check that they hold.
+    """Find groups of stocks that move together, and test them.
 
     \b
     Example:
@@ -45,14 +45,17 @@ def clusters(
     settings = options.settings_from(
         assignments, data=data, universe=universe, cluster_prune=prune, cluster_features=features
     )
+    from bot.api import report_path
     from bot.research.clusters import study_clusters
     from bot.sources import open_source
 
-    study = study_clusters(settings, open_source(settings), as_of)
+    report = report and report_path(report)
+    with progress_bar("Clustering") as progress:
+        study = study_clusters(settings, open_source(settings, progress), as_of)
     if report:
         from bot.reports.pictures_clusters import write_cluster_report
 
-        write_cluster_report(report.expanduser(), study)
+        write_cluster_report(report, study)
         say(f"Wrote {report}", error=True)
     if as_json:
         print_json(study.as_json())

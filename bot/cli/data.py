@@ -8,12 +8,15 @@ import typer
 
 from bot.cli.options import Data, Json, Set, Strategy, Universe, day_option, settings_from
 from bot.cli.output import print_json, print_table, progress_bar, say
+from bot.paths import user_path
 
 if TYPE_CHECKING:
     from bot.inventory import Inventory
     from bot.settings import Settings
 
-app = typer.Typer(help="Download, check and export market data.", no_args_is_help=True)
+app = typer.Typer(
+    help="Download, check and export market data.\n\nExample: kellybot data check", no_args_is_help=True
+)
 
 Start = Annotated[date | None, day_option("--start", "First day. Default: all of a file, or 11 years back.")]
 End = Annotated[date | None, day_option("--end", "Last day. Default: the last completed session.")]
@@ -111,7 +114,7 @@ def export(
     from storage.market.export import export_bars
 
     settings = settings_from(assignments, data=data, strategy=strategy, universe=universe)
-    target = file.expanduser().resolve()
+    target = user_path(file).resolve()
     refuse_as_output(target, settings)
     inventory = _load(settings, start, end, former=True)
     export_bars(inventory.market, target)

@@ -1,33 +1,17 @@
-"""The `kellybot` entry point: gathers the commands and turns errors into exit codes."""
+"""The `kellybot` entry point. It readies the process, and Ctrl-C, before any slow import."""
 
 import atexit
 import gc
+import io
 import os
+import signal
 import sys
+from _thread import interrupt_main
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Timer
 
-import typer
-
-from bot.cli import clusters, data, operate, records, research, service, trade
-from bot.cli.output import say
-from bot.errors import UsageError
-from broker.base import BrokerError, BrokerUnavailable
-from storage.errors import DataError, DataUnavailable, LedgerBusy, LedgerError
-from strategies.errors import StrategyError
-
-NEEDS_ATTENTION = (BrokerUnavailable, DataUnavailable, LedgerBusy)
-BAD_INPUT = (UsageError, DataError, StrategyError, BrokerError, LedgerError, OSError)
-
-app = typer.Typer(
-    help="Paper-trade a stock strategy forward, unattended. Start with: kellybot demo",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for module in (trade, service, records, operate, research, clusters):
-    app.add_typer(module.app)
-app.add_typer(data.app, name="data")
+INTERRUPTED = 130
 
 
 def main() -> None:
@@ -38,10 +22,50 @@ def main() -> None:
     # Nearly all that a command builds lives until it ends, so searching it for garbage is wasted time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    try:
-        app(prog_name="kellybot")
-    except (*NEEDS_ATTENTION, *BAD_INPUT) as error:
-        from bot.logs import redact
+    with _quiet_ctrl_c():
+        _mend_streams()
+        from bot.cli.app import run
 
-        say(redact(f"Error: {error}"), error=True)
-        sys.exit(1 if isinstance(error, NEEDS_ATTENTION) else 2)
+        run()
+
+
+@contextmanager
+def _quiet_ctrl_c() -> Iterator[None]:
+    """Whatever error follows Ctrl-C is its doing: an interrupted import may raise anything."""
+    pressed, report = False, sys.unraisablehook
+
+    def interrupt(*_: object) -> None:
+        nonlocal pressed
+        pressed = True
+        raise KeyboardInterrupt
+
+    def press_again(lost: "sys.UnraisableHookArgs") -> None:
+        """Python prints and drops an interrupt that lands in a finalizer."""
+        if isinstance(lost.exc_value, KeyboardInterrupt):
+            Timer(0.01, interrupt_main).start()
+        else:
+            report(lost)
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job ignores it
+        signal.signal(signal.SIGINT, interrupt)
+    sys.unraisablehook = press_again
+    try:
+        yield
+    except BaseException:
+        if pressed:
+            sys.exit(INTERRUPTED)
+        raise
+    finally:
+        sys.unraisablehook = report
+        if signal.getsignal(signal.SIGINT) is interrupt:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)  # by then there is nothing left to stop
+
+
+def _mend_streams() -> None:
+    """A closed stream acts as an empty one, and a character that the locale lacks is escaped."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bot.cli import options as opt
-from bot.cli.output import print_json, say
+from bot.cli.output import confirm, print_json, progress_bar, say
 from bot.cli.trade import describe_outcome, report_outcome
 from bot.errors import UsageError
 from bot.formats import money, shares
@@ -79,11 +79,11 @@ def flatten(
     _confirm(settings, yes, "Sell all that the bot holds, and pause?")
     with open_ledger(settings) as ledger:
         ledger.commit(FLATTENED)  # first, so that a running rebalance stops and frees the lock
-    with _current_bot(settings, now) as bot:
+    say("The bot is paused until `kellybot resume`.", error=True)  # even if the sale now fails
+    with progress_bar("Selling"), _current_bot(settings, now) as bot:
         start_flatten(bot.trader)
         outcome = bot.trader.finish(bot.sleep)
         result = describe_outcome(bot, outcome)
-    say("The bot is paused until `kellybot resume`.", error=True)
     report_outcome(result, outcome, as_json)
 
 
@@ -109,8 +109,9 @@ def adopt(
     from storage.market.lists import parse_symbols
 
     _refuse_dry_run(settings)
-    with _current_bot(settings) as bot:
-        adopted = operate.adopt(bot.trader, parse_symbols(" ".join(symbols)) if symbols else [])
+    named = parse_symbols(" ".join(symbols), "The symbols") if symbols else []
+    with progress_bar("Adopting"), _current_bot(settings) as bot:
+        adopted = operate.adopt(bot.trader, named)
     if as_json:
         print_json({"adopted": adopted})
     else:
@@ -119,7 +120,12 @@ def adopt(
 
 
 @app.command("write-off")
-def write_off(symbol: str, yes: Yes = False, data: opt.Data = None, assignments: opt.Set = None) -> None:
+def write_off(
+    symbol: Annotated[str, typer.Argument(help="A ticker that the bot holds.")],
+    yes: Yes = False,
+    data: opt.Data = None,
+    assignments: opt.Set = None,
+) -> None:
     """Book a holding that cannot be sold as a total loss.
 
     \b
@@ -142,7 +148,7 @@ def _refuse_dry_run(settings: "Settings") -> None:
 def _confirm(settings: "Settings", yes: bool, question: str) -> None:
     _refuse_dry_run(settings)
     if not yes:
-        typer.confirm(question, abort=True, err=True)
+        confirm(question)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Options that several commands share, and how they become settings."""
 
-from datetime import date
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 def parse_day(text: str) -> date:
     try:
-        return date(*map(int, text.strip().replace("/", "-").split("-"))) if len(text) < 12 else date(0, 0, 0)
-    except (TypeError, ValueError):
+        return datetime.strptime(text.strip().replace("/", "-"), "%Y-%m-%d").date()
+    except ValueError:
         raise typer.BadParameter(
             f"{text!r} is not a date. Write it as YYYY-MM-DD, such as 2024-06-03."
         ) from None
@@ -45,9 +45,9 @@ def settings_from(assignments: list[str] | None = None, **flags: Any) -> "Settin
     values = {}
     for assignment in assignments or ():
         name, equals, value = assignment.partition("=")
-        if not equals:
+        if not (equals and name.strip()):
             raise UsageError("--set takes NAME=VALUE, such as --set kelly_fraction=0.5.")
         values[name] = value.strip() or None
-    settings = load_settings(values | {name: value for name, value in flags.items() if value is not None})
+    settings = load_settings(values | {k: v for k, v in flags.items() if v not in (None, "")})
     start_logging(settings.log_level, settings.secrets())
     return settings

@@ -1,18 +1,34 @@
 """Results go to standard output; progress and remarks go to standard error."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from decimal import Decimal
-from typing import Any
+from typing import Any, TextIO
+
+import typer
+
+from bot.errors import UsageError
 
 Progress = Callable[[int, int], None]  # called with the steps done and the steps in all
 
 
+def write(text: str, stream: TextIO | None = None) -> None:
+    """Print a line. A reader that has left, as `head` does, changes neither the work nor the exit code."""
+    stream = stream or sys.stdout
+    try:
+        print(text, file=stream, flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python tries again as it exits
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
 def print_json(result: dict[str, Any]) -> None:
     """Exact amounts become numbers, and dates ISO text."""
-    print(json.dumps(result, default=lambda v: float(v) if isinstance(v, Decimal) else v.isoformat()))
+    write(json.dumps(result, default=lambda v: float(v) if isinstance(v, Decimal) else v.isoformat()))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> None:
@@ -26,7 +42,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequ
         table.add_column(title, justify="left" if column in left else "right", overflow="fold")
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, highlight=False, emoji=False).print(table)
+    console = Console(markup=False, highlight=False, emoji=False)
+    with console.capture() as drawn:
+        console.print(table)
+    write("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
 def say(text: str = "", *, error: bool = False) -> None:
@@ -34,20 +53,48 @@ def say(text: str = "", *, error: bool = False) -> None:
     from textwrap import fill
 
     lines = (fill(line, 80, break_long_words=False, break_on_hyphens=False) for line in text.split("\n"))
-    print("\n".join(lines), file=sys.stderr if error else sys.stdout)
+    write("\n".join(lines), sys.stderr if error else sys.stdout)
+
+
+def confirm(question: str) -> None:
+    """Returns only on a yes. Typer's own takes Ctrl-C, and the lack of any input, for a no."""
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if not (answer := sys.stdin.readline()):
+        say(error=True)
+        raise UsageError("Nobody answered, so nothing was done. Add --yes to go on without the question.")
+    if answer.strip().lower() not in ("y", "yes"):
+        raise typer.Abort
 
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Progress]:
-    """On a terminal, a bar in place of the routine log lines. In a pipe, nothing."""
-    if not sys.stderr.isatty():
-        yield lambda done, total: None
-        return
+    """Around all long work. On a terminal, a bar in place of the routine log lines; in a pipe, nothing."""
+    with _no_results():
+        if sys.stderr.isatty():
+            yield from _bar(title)
+        else:
+            yield lambda done, total: None
+
+
+def _bar(title: str) -> Iterator[Progress]:
     from rich.console import Console
     from rich.progress import Progress as Bar
 
     from bot.logs import quiet
 
-    with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar, quiet():
+    with Bar(console=Console(stderr=True), transient=True) as bar, quiet():
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def _no_results() -> Iterator[None]:
+    """What a plug-in prints, here or in a sweep's workers, goes to standard error."""
+    results = os.dup(1)
+    try:
+        os.dup2(2, 1)
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(results, 1)
+        os.close(results)

@@ -53,8 +53,9 @@ def backtest(
     from bot.trading.parts import load_parts
 
     variants, results = [vary(settings, strategy=name) for name in names] or [settings], []
-    for later in variants[1:]:  # a misspelt name must not wait for the backtests before it
-        load_parts(later)
+    with progress_bar("Loading"):
+        for later in variants[1:]:  # a misspelt name must not wait for the backtests before it
+            load_parts(later)
     for variant in variants:
         with progress_bar("Backtesting") as progress:
             results.append(api.backtest(start, end, settings=variant, progress=progress))
@@ -67,8 +68,9 @@ def backtest(
         summaries = [result.summary() for result in results]
         print_json(summaries[0] if len(summaries) == 1 else {"backtests": summaries})
     else:
-        with quiet():
-            show_backtests(lineup or line_up(results, only_cheap=True))
+        with progress_bar("Backtesting equal weight"), quiet():
+            lineup = lineup or line_up(results, only_cheap=True)
+        show_backtests(lineup)
 
 
 def show_backtests(lineup: "Lineup") -> None:

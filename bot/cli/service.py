@@ -7,7 +7,7 @@ import typer
 
 from bot.cli import archive
 from bot.cli import options as opt
-from bot.cli.output import print_json, progress_bar, say
+from bot.cli.output import print_json, progress_bar, say, write
 from bot.cli.views import show_status
 from bot.errors import UsageError
 
@@ -35,7 +35,7 @@ def demo(as_json: opt.Json = False) -> None:
         return
     say(f"{CAPTION}\n")
     show_status(result)
-    print(f"\nOpen the report in a browser:\n  {result['report']}")
+    write(f"\nOpen the report in a browser:\n  {result['report']}")
     say("Next, on real prices: kellybot rebalance --dry-run")
 
 
@@ -76,8 +76,11 @@ def doctor(
         raise UsageError("--order tries an Alpaca account. It needs KELLYBOT_BROKER=alpaca, and no dry run.")
     from bot.service.doctor import examine
 
-    findings = []
-    for finding in examine(settings, notify=notify, order=order):
+    findings, checks = [], examine(settings, notify=notify, order=order)
+    while True:
+        with progress_bar("Checking"):
+            if not (finding := next(checks, None)):
+                break
         findings.append(finding)
         if not as_json:
             say(f"{'ok' if finding.ok else 'FAILED'}, {finding.name}: {finding.detail}")

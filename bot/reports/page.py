@@ -10,6 +10,7 @@ from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
 from bot import formats
+from storage.market.atomic import replacing
 
 COLOURS = [
     "#2563eb",
@@ -54,10 +55,9 @@ def render(template: str, **context: Any) -> str:
 
 def write_page(path: Path, template: str, **context: Any) -> None:
     """Replaces `path` only once the page is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(render(template, **context), encoding="utf-8")
-    draft.replace(path)
+    page = render(template, **context).encode(errors="replace")  # a file's name may be no valid text
+    with replacing(path) as file:
+        file.write(page)
 
 
 @cache

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from bot.paths import user_path
 from bot.research.variants import material, vary, without_secrets
 from bot.settings import Settings
 from bot.sources import open_source
@@ -84,7 +85,7 @@ def _data_hash(feed: Feed, start: date) -> str:
 def _file_contents(settings: Settings) -> list[bytes]:
     """Of the plug-ins and the weights. A universe file is in the parts already."""
     names = parse_blend(settings.strategy)
-    paths = [Path(name.rpartition(":")[0]).expanduser() for name in names if ".py:" in name]
+    paths = [user_path(name.rpartition(":")[0]) for name in names if ".py:" in name]
     if settings.weights and "weights" in names:
         paths.append(settings.weights)
     return [path.read_bytes() for path in paths]

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from bot.paths import user_path
 from bot.settings import Settings
 from bot.sources import data_path
 
@@ -78,4 +79,4 @@ def _on_call(frame: FrameType, event: str, _: Any) -> None:
 
 
 def _absolute(path: str | Path) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (Path's raises on ~nobody)
+    return Path(os.path.realpath(user_path(path)))

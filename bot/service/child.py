@@ -11,6 +11,7 @@ from typing import Any
 
 from bot.errors import UsageError
 from bot.logs import redact, start_logging
+from bot.paths import describe
 from bot.settings import Settings
 from broker.base import BrokerError
 from storage.errors import DataError, DataUnavailable, LedgerBusy, LedgerError
@@ -45,7 +46,7 @@ def _run(job: str, settings: Settings, arguments: dict[str, Any]) -> dict[str, A
     except LedgerBusy as error:
         return {"status": "busy", "detail": str(error)}
     except EXPLAINED as error:
-        return {"status": "failed", "detail": str(error), "explained": True}
+        return {"status": "failed", "detail": describe(error), "explained": True}
     except Exception as error:
         log.exception("The job crashed", extra={"job": job})
         return {"status": "failed", "detail": f"The job crashed: {type(error).__name__}: {error}."}

@@ -8,6 +8,7 @@ from bot.environment import read_variables
 from bot.errors import UsageError
 from bot.home import REPLAY_ACCOUNT, open_ledger
 from bot.logs import quiet
+from bot.paths import user_path
 from bot.reports.dashboard import write_dashboard
 from bot.research.history import run_history
 from bot.settings import Settings
@@ -25,7 +26,7 @@ CAPTION = "Demo on a synthetic market: no price is real, and the returns say not
 def users_home() -> Path:
     """The one setting that the demo heeds. The others may be half filled in, and are not even checked."""
     named = read_variables(["home"]).get("home")
-    return Path(named).expanduser() if named else Settings.model_fields["home"].default
+    return user_path(named) if named else Settings.model_fields["home"].default
 
 
 def run_demo(home: Path, progress: Progress) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from bot.errors import UsageError
 from bot.formats import money
 from bot.home import open_ledger
 from bot.logs import redact
+from bot.paths import describe
 from bot.service.channels import Channel, NotDelivered, open_channels, request
 from bot.service.messages import Message
 from bot.service.state import State
@@ -85,7 +86,7 @@ def examine(settings: Settings, *, notify: bool, order: bool) -> Iterator[Findin
         try:
             yield Finding(name, True, redact(check()))
         except FAILURES as error:
-            yield Finding(name, False, redact(str(error)), REMEDIES.get(name, APPRISE_REMEDY))
+            yield Finding(name, False, redact(describe(error)), REMEDIES.get(name, APPRISE_REMEDY))
 
 
 class Doctor:

@@ -75,7 +75,8 @@ class Server(ThreadingTCPServer):
         except OSError as error:
             raise UsageError(
                 f"The dashboard cannot listen on {settings.http_host}, port {settings.http_port}: "
-                f"{error.strerror}. Set KELLYBOT_HTTP_PORT to a free port, or to 0 for no dashboard."
+                f"{error.strerror}. Set KELLYBOT_HTTP_HOST to an address of this machine, and "
+                "KELLYBOT_HTTP_PORT to a free port, or to 0 for no dashboard."
             ) from None
 
     def answers_to(self, host: str) -> bool:

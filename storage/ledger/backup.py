@@ -76,9 +76,12 @@ def restore(backup: Path, home: Path) -> Path | None:
 @contextmanager
 def _connect(path: Path, shown: Path | None = None) -> Iterator[sqlite3.Connection]:
     if not path.is_file():
-        raise LedgerError(f"There is no ledger at {path}.")
+        raise LedgerError(f"There is no ledger at {path}. Check the path.")
     try:
         with closing(sqlite3.connect(path, timeout=30)) as connection:
             yield connection
     except sqlite3.Error as error:
-        raise LedgerError(f"{shown or path} cannot be read or copied as a ledger: {error}.") from None
+        raise LedgerError(
+            f"{shown or path} cannot be read or copied as a ledger: {error}. If it is damaged, or is no "
+            "ledger, restore a file that `kellybot backup` wrote or one from the home's backups folder."
+        ) from None

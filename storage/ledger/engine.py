@@ -19,6 +19,18 @@ MIGRATION_WAIT = 120  # seconds for another process to finish migrating
 # Keep-alives free a vanished host's locks, and end a wait on a vanished server.
 POSTGRES_DEFAULTS = {"connect_timeout": "10", "keepalives_idle": "60", "keepalives_interval": "10"}
 REFUSALS = ("authentication failed", "no password supplied", "does not exist", "invalid connection option")
+RESTORE = "Put a backup in its place with `kellybot restore FILE`; the home's backups folder may hold one."
+PERMIT = "Check that you can write to it and its folder, or set KELLYBOT_HOME to another."
+REMEDIES = {
+    "not a database": RESTORE,
+    "malformed": RESTORE,
+    "no such table": RESTORE,
+    "unable to open": PERMIT,
+    "readonly": PERMIT,
+    "disk": "Check the disk, and its free space.",
+    "is locked": "Close the program that has it open, and try again.",
+}
+OTHER_REMEDY = "Check KELLYBOT_DATABASE_URL and its server, if you use one."
 
 
 class WrongLedger(LedgerError):
@@ -54,7 +66,9 @@ def ledger_errors(engine: Engine) -> Iterator[None]:
     except DBAPIError as error:
         reason = " ".join(str(error.orig).split())
         kind = WrongLedger if any(words in reason for words in REFUSALS) else LedgerError
-        raise kind(f"The ledger at {location(engine)} cannot be used: {reason}") from None
+        remedy = next((advice for words, advice in REMEDIES.items() if words in reason), OTHER_REMEDY)
+        message = f"The ledger at {location(engine)} cannot be used: {reason.rstrip('.')}. {remedy}"
+        raise kind(message) from None
 
 
 def location(engine: Engine) -> str:

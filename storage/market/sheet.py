@@ -25,7 +25,7 @@ Titles = Mapping[str, Sequence[str]]  # each column's accepted titles, best firs
 
 def read_text(path: Path, limit_mb: int) -> str:
     if not path.is_file():
-        raise DataError(f"There is no file at {path}.")
+        raise DataError(f"There is no file at {path}. Check the path.")
     if path.stat().st_size > limit_mb * 10**6:
         raise DataError(f"{path} is over the limit of {limit_mb} MB. Check that it is the right file.")
     match = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=1).best()
