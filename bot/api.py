@@ -52,6 +52,10 @@ def prices(
         raise UsageError(
             f"The data has no prices for {', '.join(sorted(market.unknown))}. Check the spelling."
         )
+    if not market.days:
+        raise UsageError(
+            f"The data has no prices for these symbols from {span[0]} to {span[1]}. Check them and the dates."
+        )
     return pd.DataFrame(getattr(market, field), pd.DatetimeIndex(market.dates, name="date"), market.symbols)
 
 
@@ -140,6 +144,8 @@ def sweep(
     """
     from bot.research.sweep import run_sweep
 
+    if jobs is not None and jobs < 1:
+        raise UsageError("jobs should be at least 1. Leave it out to use all cores.")
     settings, span = _settings(settings, changes), (_day(start), _day(end))
     return run_sweep(settings, grid, *span, jobs=jobs, scheduler=scheduler, fresh=fresh, progress=progress)
 
@@ -192,7 +198,7 @@ def _source(settings: Settings, progress: "Progress | None" = None) -> "Source":
 
 def _day(day: Day) -> date:
     try:
-        day = datetime.fromisoformat(day) if isinstance(day, str) else day
-    except ValueError:
+        day = day if isinstance(day, date) else datetime.fromisoformat(day)
+    except (TypeError, ValueError):
         raise UsageError(f"{day!r} is not a date. Write it as YYYY-MM-DD, such as 2024-06-03.") from None
     return day.date() if isinstance(day, datetime) else day

@@ -9,6 +9,8 @@ import sys
 
 import pytest
 
+from bot import api
+from bot.errors import UsageError
 from bot.paths import describe
 
 DATES = ["--start", "2024-01-02", "--end", "2024-02-05"]
@@ -59,6 +61,19 @@ def test_an_error_says_what_to_do(cli, tmp_path, arguments, words):
     result = cli(*arguments)
     assert result.code == 2 and words in result.message
     assert (tmp_path / "file").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: api.prices("SYN001", "2024-02-01", "2024-01-02"), "from 2024-02-01 to 2024-01-02"),
+        (lambda: api.backtest(2023, 2024), "YYYY-MM-DD"),
+        (lambda: api.sweep("2024-01-02", "2024-02-01", {"cost_bps": [1, 2]}, jobs=-1), "at least 1"),
+    ],
+)
+def test_the_api_says_so_too(call, words):
+    with pytest.raises(UsageError, match=words):
+        call()
 
 
 def test_a_refused_write_names_the_file_and_not_its_draft():
