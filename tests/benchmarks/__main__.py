@@ -58,6 +58,12 @@ BASELINES = {
 }
 
 
+def write_market(folder, stocks):
+    """In a child, as every later process would inherit this one's peak of memory."""
+    subprocess.run([sys.executable, HERE / "markets.py", folder, str(stocks)], check=True)
+    return folder
+
+
 def on(folder):
     settings = {"DATA": folder, "UNIVERSE": "all", "WEIGHTS": folder / "weights.csv"}
     return {f"KELLYBOT_{name}": str(value) for name, value in settings.items()}
@@ -65,19 +71,31 @@ def on(folder):
 
 def time_engine(markets, peer, repeat):
     rows = []
-    for count, folder in markets.items():
-        # Small trades would fall under the $1 minimum, which vectorbt does not have.
-        cash = 2000 * count
-        alike = f"--set cash_buffer=0 --set starting_cash={cash}"
-        ours = f"kellybot backtest --strategy weights {DECADE} {alike} --json"
-        theirs = f"{peer} {HERE / 'vectorbt_peer.py'} {folder} 2015-01-01 2024-12-31 {cash}"
-        rounds([ours, theirs], 1, **on(folder))  # both compile and cache on their first run
+    for stocks, folder in markets.items():
+        ours = (
+            f"kellybot backtest --strategy weights {DECADE} --json --set min_trade=0 --set starting_cash=1e6"
+        )
+        theirs = f"{peer} {HERE / 'vectorbt_peer.py'} {folder} 2015-01-01 2024-12-31 1e6"
+        # Untimed, and so also the run on which vectorbt compiles.
+        folded, _ = rounds([ours, theirs], 1, **on(folder / "folded"))
         a, b = rounds([ours, theirs], repeat, **on(folder))
         mine, peers = json.loads(a.output), json.loads(b.output)
-        gap = mine["final_equity"] / peers["final_equity"] - 1
+        gaps = (
+            f"{json.loads(t.output)['final_equity'] / peers['final_equity'] - 1:+.3%}" for t in (folded, a)
+        )
         ratios = f"{b.seconds / a.seconds:.1f}x", f"{a.megabytes / b.megabytes:.0%}"
-        rows.append([count, f"{mine['orders']:,}", a, b, *ratios, f"{gap:+.3%}"])
-    print_table(["Stocks", "Orders", "Kellybot", "vectorbt", "Speed", "Memory", "Final equity"], rows)
+        rows.append([stocks, f"{mine['orders']:,}", a, b, *ratios, *gaps])
+    header = [
+        "Stocks",
+        "Orders",
+        "Kellybot",
+        "vectorbt",
+        "Speed",
+        "Memory",
+        "Equity gap",
+        "With cash dividends",
+    ]
+    print_table(header, rows)
 
 
 def time_commands(markets, repeat):
@@ -123,14 +141,10 @@ def main():
     parser.add_argument("--repeat", type=int, default=3)
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        markets = {count: Path(scratch, str(count)) for count in options.stocks}
-        for (
-            count,
-            folder,
-        ) in markets.items():  # in a child, as each later one would inherit this peak of memory
-            subprocess.run([sys.executable, HERE / "markets.py", folder, str(count)], check=True)
-        if markets and options.peer:
-            time_engine(markets, options.peer.absolute(), options.repeat)
+        markets = {count: write_market(Path(scratch, str(count)), count) for count in options.stocks}
+        if options.peer:
+            real = {"real": write_market(Path(scratch, "real"), options.data)} if options.data else {}
+            time_engine(markets | real, options.peer.absolute(), options.repeat)
         if markets:
             time_commands(markets, options.repeat)
     if options.data:
