@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from bot.paths import user_path
 from bot.settings import Settings
 from storage.market.files import Files
 from storage.market.market import Progress, Source
@@ -14,7 +15,7 @@ READ_FACTORS, READ_CAPS = ("kmeans", ".py:"), ("replicate", ".py:")
 
 def data_path(settings: Settings) -> Path | None:
     """None if prices are downloaded."""
-    return None if settings.data.lower() in FEEDS else Path(settings.data).expanduser()
+    return None if settings.data.lower() in FEEDS else user_path(settings.data)
 
 
 def open_source(settings: Settings, progress: Progress | None = None) -> Source:

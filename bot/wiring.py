@@ -19,7 +19,7 @@ from bot.trading.tape import MarketTape
 from bot.trading.trader import Trader
 from broker.base import Broker
 from broker.simulated import SimulatedBroker
-from broker.twin_state import Store
+from broker.twin_state import Drag, Store
 from storage.market import calendar
 from storage.market.market import BENCHMARK, Progress, Source
 
@@ -59,12 +59,12 @@ def build_decider(
     if not dates:
         return Decider(parts, Feed(source, parts, settings.regime_window), settings)
     start, end = dates
-    last = min(end, date.max - HINDSIGHT) + HINDSIGHT
+    last = min(end, calendar.last_day()) + HINDSIGHT
     if not data_path(settings):
         last = min(last, calendar.last_completed(datetime.now(UTC)))
     if start > end:
         raise UsageError(f"The start, {start}, is after the end, {end}.")
-    if start < calendar.FIRST_DAY + timedelta(days=31) or start > last:
+    if start < calendar.FIRST_DAY + timedelta(days=31) or start > min(last, calendar.last_day() - HINDSIGHT):
         raise UsageError(
             f"{start} is out of range: dates run from February 1990 to the last completed session."
         )
@@ -85,7 +85,7 @@ def build_twin(
         now,
         cash=settings.starting_cash,
         cost_bps=settings.cost_bps,
-        annual_drag=settings.annual_drag,
+        drag=Drag(settings.annual_drag, settings.max_capital),
         account_id=account,
         store=store,
     )

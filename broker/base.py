@@ -95,11 +95,11 @@ class Order(NamedTuple):
 
 
 class Payment(NamedTuple):
-    """Cash that the broker moved without an order, and that counts toward the return."""
+    """Cash that moved without an order. All but a transfer count toward the return."""
 
     id: str
     day: date
-    kind: Literal["dividend", "fee", "delisting"]
+    kind: Literal["dividend", "fee", "delisting", "transfer"]
     amount: Decimal  # negative when charged
     symbol: str | None = None
 
@@ -120,7 +120,7 @@ class Broker(Protocol):
     """Any call may raise BrokerUnavailable or AccessDenied; none waits without a time-out."""
 
     fee_rate: Decimal  # charged on top of traded value
-    handles_splits: bool  # True if it can be trusted to adjust quantities, and to list each split
+    applies_actions: bool  # True if it can be trusted to pay dividends, and to apply and list each split
 
     def clock(self) -> Clock: ...
 

@@ -23,9 +23,10 @@ from broker.base import (
     Split,
     floor_shares,
 )
-from broker.twin_state import Store, Tape, TwinState, load_twin, save_twin, settle
+from broker.twin_state import Drag, Store, Tape, TwinState, load_twin, save_twin, settle
 
 ANY_STOCK = Asset(tradable=True, fractionable=True)
+NO_DRAG = Drag()
 QUOTE_LIFE = timedelta(seconds=60)
 WEEK = timedelta(days=7)
 PAID_ON = attrgetter("day")
@@ -34,7 +35,7 @@ PAID_ON = attrgetter("day")
 class SimulatedBroker:
     """Fills at the tape's price at once. With a `store`, every change is saved before it is reported."""
 
-    handles_splits = True
+    applies_actions = True
 
     def __init__(
         self,
@@ -43,12 +44,12 @@ class SimulatedBroker:
         *,
         cash: Decimal,
         cost_bps: Decimal = ZERO,
-        annual_drag: Decimal = ZERO,
+        drag: Drag = NO_DRAG,
         account_id: str = "simulated",
         store: Store | None = None,
     ) -> None:
         self.fee_rate = cost_bps / 10_000
-        self._tape, self._now, self._drag, self._id, self._store = tape, now, annual_drag, account_id, store
+        self._tape, self._now, self._drag, self._id, self._store = tape, now, drag, account_id, store
         self._state, self._orders, self._payments = load_twin(store, account_id) or (TwinState(cash), {}, [])
         self._seen: datetime | None = None  # the instant that the state is up to date for
         self._session: Session | None = None  # the one that is open at that instant

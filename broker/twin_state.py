@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from broker.base import CENT, ZERO, Order, OrderRequest, Payment, Session, Split, floor_shares
 
 DAY = timedelta(days=1)
-LATE_BARS = timedelta(days=10)  # a bar that arrives this late still pays its dividend
+LATE = timedelta(days=10)  # a dividend that the source shows this late is still paid
 # A past close that moves by less than this, with no split to explain it, is the vendor's correction.
 REVISION = 0.1
 
@@ -23,6 +23,13 @@ class Payout(NamedTuple):
     kind: Literal["delisting", "dividend", "fee"]  # in the order that they apply within a day
     symbol: str
     per_share: float
+
+
+class Drag(NamedTuple):
+    """A yearly fee on equity, taken monthly."""
+
+    rate: Decimal = ZERO
+    most: Decimal | None = None  # equity above this is idle, and pays none
 
 
 class Tape(Protocol):
@@ -56,10 +63,11 @@ class TwinState:
     positions: dict[str, Decimal] = field(default_factory=dict)
     resting: dict[str, OrderRequest] = field(default_factory=dict)
     settled: date | None = None  # the last close that `settle` has seen
-    # A close per holding, as the source gave it then: it is paid up to that day, and a change shows a split.
+    # A close per holding, as the source gave it then: a change to it shows a split.
     anchors: dict[str, tuple[date, float]] = field(default_factory=dict)
-    # Positions before the first trade of each unsettled day; they earn that day's dividends.
+    # Positions before the first trade of each recent day; they earn the dividends up to that day.
     overnight: dict[date, dict[str, Decimal]] = field(default_factory=dict)
+    paid: set[tuple[date, str]] = field(default_factory=set)  # recent payouts
     splits: list[Split] = field(default_factory=list)
 
     def note_trade(self, day: date, symbol: str, quoted: Collection[str], tape: Tape) -> None:
@@ -73,30 +81,27 @@ class TwinState:
         return next((held for traded, held in self.overnight.items() if traded >= day), self.positions)
 
 
-def settle(state: TwinState, tape: Tape, through: date, annual_drag: Decimal) -> list[Payment]:
+def settle(state: TwinState, tape: Tape, through: date, drag: Drag) -> list[Payment]:
     """Bring the account up to the close of `through`, and return what was paid."""
     payments = []
     if state.settled and state.anchors:
-        latest = tape.closes(state.anchors, through)
+        # Asked first, because fetching the newest bars is what makes a source rescale the old ones.
+        payouts = tape.payouts(state.anchors, state.settled - LATE, through)
         _follow_rescaling(state, tape, through)
-        payouts = tape.payouts(state.anchors, state.settled - LATE_BARS, through)
-        due = [p for p in payouts if p.day > state.anchors[p.symbol][0]]
-        due += [Payout(day, "fee", "", 0) for day in _month_ends(tape, state.settled, through) if annual_drag]
+        due = [payout for payout in payouts if (payout.day, payout.symbol) not in state.paid]
+        due += [Payout(day, "fee", "", 0) for day in _month_ends(tape, state.settled, through) if drag.rate]
         for payout in sorted(due):
-            payment = (
-                _charge(state, tape, payout.day, annual_drag) if payout.kind == "fee" else _pay(state, payout)
-            )
+            payment = _charge(state, tape, payout.day, drag) if payout.kind == "fee" else _pay(state, payout)
             if payment.amount:
                 state.cash += payment.amount
+                state.paid.add((payout.day, payout.symbol))
                 payments.append(payment)
-        state.anchors = {
-            s: latest.get(s, anchor) for s, anchor in state.anchors.items() if s in state.positions
-        }
-        for day, held in list(state.overnight.items()):
-            if day > through:
-                state.anchors |= {symbol: latest[symbol] for symbol in held if symbol in latest}
-            else:
-                del state.overnight[day]
+        state.paid = {(day, symbol) for day, symbol in state.paid if day > through - LATE}
+        state.overnight = {day: held for day, held in state.overnight.items() if day > through - LATE}
+        kept = set(state.positions).union(*state.overnight.values())
+        state.anchors = {s: state.anchors[s] for s in kept & state.anchors.keys()} | tape.closes(
+            kept, through
+        )
     state.settled = through
     return payments
 
@@ -130,16 +135,19 @@ def _pay(state: TwinState, payout: Payout) -> Payment:
     return Payment(f"{day}-{kind}-{symbol}", day, kind, amount, symbol)
 
 
-def _charge(state: TwinState, tape: Tape, day: date, annual_drag: Decimal) -> Payment:
+def _charge(state: TwinState, tape: Tape, day: date, drag: Drag) -> Payment:
     closes = tape.closes(state.positions, day)
     equity = state.cash + Decimal(sum(float(state.positions[s]) * close for s, (_, close) in closes.items()))
-    return Payment(f"{day}-fee", day, "fee", -min(state.cash, (equity * annual_drag / 12).quantize(CENT)))
+    return Payment(
+        f"{day}-fee",
+        day,
+        "fee",
+        -min(state.cash, (min(equity, drag.most or equity) * drag.rate / 12).quantize(CENT)),
+    )
 
 
 def _month_ends(tape: Tape, after: date, through: date) -> list[date]:
-    last_by_month = {
-        (s.day.year, s.day.month): s.day for s in tape.sessions(after + DAY, through + LATE_BARS)
-    }
+    last_by_month = {(s.day.year, s.day.month): s.day for s in tape.sessions(after + DAY, through + LATE)}
     return [day for day in last_by_month.values() if day <= through]
 
 

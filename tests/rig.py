@@ -1,6 +1,7 @@
 """A bot on a small market of steady prices, following a weights file, against either broker."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
@@ -15,7 +16,7 @@ from bot.wiring import SimulatedClock, build_decider
 from broker.base import floor_shares
 from broker.simulated import SimulatedBroker
 from storage.market import calendar
-from storage.market.market import Market
+from storage.market.market import Market, StockSplit
 from storage.market.synthetic import InMemory
 from tests.fakes.alpaca import FakeAlpaca, Fill
 
@@ -221,3 +222,11 @@ class Fuse:
             return trader.finish(rig.sleep)
         except Crash:
             return None
+
+
+def rescale_history(rig, day, ratio, symbol="AAPL"):
+    """What a vendor does on a split's ex-date."""
+    scale_prices(rig.market, symbol, 1 / ratio)
+    rig.source = InMemory(
+        replace(rig.market, splits=(StockSplit(symbol, date.fromisoformat(day), float(ratio)),))
+    )

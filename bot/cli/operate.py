@@ -1,5 +1,6 @@
 """Commands that steer the bot: pause, resume, flatten, adopt and write-off."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
@@ -110,8 +111,13 @@ def adopt(
 
     _refuse_dry_run(settings)
     named = parse_symbols(" ".join(symbols), "The symbols") if symbols else []
-    with progress_bar("Adopting"), _current_bot(settings) as bot:
-        adopted = operate.adopt(bot.trader, named)
+
+    def ask(found: list[str]) -> None:
+        at_a_terminal = sys.stdin is not None and sys.stdin.isatty()
+        _confirm(settings, not at_a_terminal, f"Let the bot count and sell your {', '.join(found)}?")
+
+    with _current_bot(settings) as bot:
+        adopted = operate.adopt(bot.trader, named, ask)
     if as_json:
         print_json({"adopted": adopted})
     else:

@@ -64,9 +64,9 @@ def _rebalance_dates(trader: Trader, sessions: list[Session]) -> list[tuple[date
     last = trader.journal.last_run(str(trader.account), "rebalance")
     period, cadence, dates = last.period if last else None, trader.decider.cadence, []
     for session in sessions:
-        if schedule.is_due(
+        if due := schedule.period_due(
             session.day, period, cadence, trader.settings.rebalance_day, trader.broker.sessions
         ):
-            period = schedule.period_of(session.day, cadence)
+            period = due
             dates.append((schedule.around(session.open, trader.broker.sessions)[0].day, session.day))
     return dates

@@ -28,7 +28,8 @@ class Choice:
     """A part's selection, and the data that it was made on. No sizing setting affects it."""
 
     selection: Selection
-    excluded: dict[str, str]
+    bad: dict[str, str]
+    unjudged: dict[str, str]
     warnings: dict[str, str]
     members: frozenset[str]
     priced: frozenset[str]
@@ -56,13 +57,20 @@ class Decider:
         for part in parts:
             for symbol, weight in part.targets.items():
                 targets[symbol] = targets.get(symbol, 0.0) + part.share * weight
+        excluded: dict[str, str] = {}
+        for part, choice in zip(parts, choices, strict=True):
+            # A stock that one part cannot judge is kept if that part held it, but is another part's to buy.
+            held = before[part.name].targets if part.name in before else {}
+            excluded |= {
+                s: why for s, why in choice.unjudged.items() if s in held or s not in targets
+            } | choice.bad
         return Decision(
             as_of=as_of,
             regime=regime.name if regime else None,
             regime_probabilities=regime.probabilities if regime else {},
             parts=parts,
             targets=targets,
-            excluded={symbol: why for choice in choices for symbol, why in choice.excluded.items()},
+            excluded=excluded,
             warnings={symbol: why for choice in choices for symbol, why in choice.warnings.items()},
             members=len(frozenset().union(*(choice.members for choice in choices))),
             priced=len(frozenset().union(*(choice.priced for choice in choices))),
@@ -126,9 +134,14 @@ class Decider:
         digest = sha256(" ".join(report.sound).encode())
         digest.update(view.adj_close.to_numpy().tobytes())
         selection = select(part, view, previous, {*members, *report.sound})
-        excluded = report.bad | unjudged(view, selection)
         return Choice(
-            selection, excluded, report.warnings, frozenset(members), frozenset(report.sound), digest.digest()
+            selection,
+            report.bad,
+            unjudged(view, selection),
+            report.warnings,
+            frozenset(members),
+            frozenset(report.sound),
+            digest.digest(),
         )
 
     def _size(self, part: Part, selection: Selection, regime: Regime | None) -> PartDecision:

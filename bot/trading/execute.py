@@ -6,9 +6,10 @@ from decimal import ROUND_UP, Decimal
 from bot.trading.orders import Desk, client_id, cost_of
 from bot.trading.plan import fit_buys
 from broker.base import CENT, MIN_BUY, ZERO, floor_cents
-from storage.ledger.records import LIVE_ORDERS, Leg, OrderRecord, Run
+from storage.ledger.records import FLATTENED, LIVE_ORDERS, Leg, OrderRecord, Run
 
 MAX_ATTEMPTS = 5  # for one leg in one session
+MAX_SENDS = 3  # of one order whose replies are lost; then the other legs get their turn
 LIMIT_SLACK = Decimal("1.01")  # a whole-share buy has a limit, so that its cost has a bound
 # The broker values a market buy up to 4% above the price when it checks buying power.
 AFTER_REFUSAL = Decimal("0.95")
@@ -41,21 +42,19 @@ class Execution:
             return False
 
     def unfinished(self) -> list[str]:
-        """Symbols that a later session should trade. An unfinished sale leaves every buy short of cash."""
-        legs = [leg for leg in self.run.legs if not self._is_settled(leg)]
-        if any(leg.side == "sell" for leg in legs):
-            return sorted({leg.symbol for leg in legs} | {*self.run.targets} - self._sold())
-        return [leg.symbol for leg in legs]
+        """Symbols that a later plan should trade. An unfinished sale leaves every buy short of cash."""
+        run, held = self.run, self.desk.book.holdings
+        left = [leg for leg in run.legs if not self._is_settled(leg)]
+        symbols = {*run.waiting, *(leg.symbol for leg in left)}
+        if any(leg.side == "sell" for leg in left) or any(symbol in held for symbol in run.waiting):
+            symbols |= run.targets.keys() - {leg.symbol for leg in run.legs if leg.side == "sell"}
+        return sorted(symbols)
 
-    def refusals(self) -> dict[str, str]:
-        last = (orders[-1] for orders in self._orders.values() if orders)
-        return {order.symbol: f"refused: {order.refusal}" for order in last if order.refusal}
-
-    def _sold(self) -> set[str]:
-        return {leg.symbol for leg in self.run.legs if leg.side == "sell" and self._is_settled(leg)}
+    def refusals(self) -> list[OrderRecord]:
+        return [orders[-1] for orders in self._orders.values() if orders and orders[-1].refusal]
 
     def _sell(self) -> bool:
-        legs = self._to_send("sell")
+        legs, stuck = self._to_send("sell"), []
         positions = self.desk.broker.positions() if legs else {}
         for leg in legs:
             position = positions.get(leg.symbol)
@@ -63,14 +62,14 @@ class Execution:
             most = min(
                 self.desk.book.holdings.get(leg.symbol, ZERO), position.available if position else ZERO
             )
-            quantity = min(self._shares_left(leg), most)
             if intent := self._intent(leg):
                 self._resend(intent, still_fits=(intent.quantity or ZERO) <= most)
-            elif quantity > 0:
+            elif (quantity := min(self._shares_left(leg), most)) > 0:
                 self._send(leg, quantity=quantity)
             else:
-                self._skip(leg, "not sold: the shares are gone, or held for another order")
-        return self._is_quiet("sell")
+                stuck.append(leg)
+                self.run.notes[leg.symbol] = "not sold: the shares are gone, or held for another order"
+        return not self.desk.live and self._to_send("sell") == stuck
 
     def _buy(self) -> bool:
         legs, with_fee = self._to_send("buy"), 1 + self.desk.broker.fee_rate
@@ -84,7 +83,7 @@ class Execution:
                     if order.status in LIVE_ORDERS
                     else order.filled_value + order.fee
                 )
-        return self._is_quiet("buy")
+        return not self.desk.live and not self._to_send("buy")
 
     def _place_buy(self, leg: Leg, room: Decimal) -> OrderRecord | None:
         orders = self._orders[leg.symbol]
@@ -100,7 +99,9 @@ class Execution:
             return self._send(leg, quantity=amount // limit, limit_price=limit)
         if not limit and amount >= MIN_BUY:
             return self._send(leg, notional=amount)
-        self._skip(leg, "not bought in full: too little cash, or under $1, was left")
+        self.run.legs = [other for other in self.run.legs if other is not leg]
+        self.run.notes[leg.symbol] = "not bought in full: too little cash, or under $1, was left"
+        self.desk.journal.commit(self.run)
         return None
 
     def _send(
@@ -123,18 +124,13 @@ class Execution:
 
     def _resend(self, intent: OrderRecord, still_fits: bool) -> None:
         self._heed_pause()
-        if still_fits:
+        if still_fits and intent.sends < MAX_SENDS:
             self.desk.send(intent)
         else:
             self.desk.withdraw([intent])
 
-    def _skip(self, leg: Leg, why: str) -> None:
-        self.run.legs = [other for other in self.run.legs if other is not leg]
-        self.run.notes[leg.symbol] = why
-        self.desk.journal.commit(self.run)
-
     def _heed_pause(self) -> None:
-        if self.run.kind != "flatten" and self.desk.journal.pause():
+        if self.desk.journal.pause() != (FLATTENED if self.run.kind == "flatten" else None):
             raise _Paused
 
     def _note(self, record: OrderRecord) -> None:
@@ -153,6 +149,8 @@ class Execution:
 
     def _is_settled(self, leg: Leg) -> bool:
         orders = self._orders[leg.symbol]
+        if leg.side == "sell" and not (orders and orders[-1].lasting):
+            return leg.symbol not in self.desk.book.holdings or self._shares_left(leg) <= 0
         return bool(orders) and (orders[-1].status == "filled" or orders[-1].lasting)
 
     def _to_send(self, side: str) -> list[Leg]:
@@ -169,9 +167,6 @@ class Execution:
             and not orders[-1].lasting
             and len(orders) < MAX_ATTEMPTS
         )
-
-    def _is_quiet(self, side: str) -> bool:
-        return not self.desk.live and not self._to_send(side)
 
     def _free_cash(self) -> Decimal:
         """The broker's cash, never its buying power, less what is not the bot's or is already committed."""

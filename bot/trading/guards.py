@@ -50,17 +50,20 @@ def guard_buys(
     return allowed, notes
 
 
-def watch_drawdown(book: Book, rows: Sequence[Equity], settings: Settings, alerts: Alerts) -> list[Record]:
-    """Alerts, and a pause, for new closes. After a halt, the fall is measured afresh."""
+def watch_drawdown(
+    book: Book, rows: Sequence[Equity], settings: Settings, alerts: Alerts, paused: bool
+) -> list[Record]:
+    """Alerts, and a pause, for new closes. The next halt is measured from the last one."""
     records: list[Record] = []
-    fall = 0.0
     for row in rows:
         book.peak = max(book.peak, row.total_growth)
-        fall = 1 - row.total_growth / book.peak
-        if settings.drawdown_halt and fall >= settings.drawdown_halt:
+        book.peak_since_halt = max(book.peak_since_halt, row.total_growth)
+        fall = 1 - row.total_growth / (book.peak_since_halt or 1)
+        if settings.drawdown_halt and fall >= settings.drawdown_halt and not paused:
             reason = f"On {row.day} the account was {percent(fall)} below its peak, past drawdown_halt"
-            book.peak = row.total_growth
+            book.peak_since_halt, paused = row.total_growth, True
             records.append(Pause(reason, by_guard=True))
+    fall = 1 - rows[-1].total_growth / book.peak
     if fall >= settings.drawdown_alert:
         records += alerts.open(
             "drawdown", f"The account is {percent(fall)} below its peak", f"As of {rows[-1].day}."

@@ -1,17 +1,16 @@
 """What a user may do to the account by hand. Callers hold the trading lock."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 from bot.errors import UsageError
-from bot.trading.orders import set_holding
-from bot.trading.reconcile import move_shares, stray_orders
+from bot.trading import book as books
+from bot.trading.mismatch import stray_orders
+from bot.trading.reconcile import foreign_trades
 from bot.trading.trader import Trader
 from bot.trading.turn import Turn
 from broker.base import ZERO
-from storage.ledger.records import Pause
-
-FLATTENED = Pause("Paused by `kellybot flatten`")
+from storage.ledger.records import FLATTENED
 
 
 def start_flatten(trader: Trader) -> None:
@@ -23,25 +22,31 @@ def start_flatten(trader: Trader) -> None:
     )
 
 
-def adopt(trader: Trader, symbols: Sequence[str]) -> dict[str, Decimal]:
+def adopt(
+    trader: Trader, symbols: Sequence[str], confirm: Callable[[list[str]], None] = lambda symbols: None
+) -> dict[str, Decimal]:
     """Hand shares over to the bot, and return how many of each.
 
-    While the ledger and the broker disagree, this accepts the broker's account of the bot's own shares, and
-    hands over only the user's that are named. Otherwise no name means all.
+    During a halt this accepts the broker's account of the bot's own shares, and hands over only those of the
+    user's that are named. Otherwise no name means all, once `confirm` has let them pass.
     """
-    turn = trader.turn()
-    book, halted = turn.book, turn.synchronise() is not None
-    before = dict(book.holdings)
+    turn, pause = trader.turn(), trader.journal.pause()
+    halted, before = bool(turn.alerts.keys("halt:") or (pause and pause.by_guard)), dict(turn.book.holdings)
+    mismatch = turn.synchronise()
     if turn.desk.live:
         raise UsageError("The bot has open orders. Run `kellybot rebalance` to settle them, then adopt.")
-    if halted:
+    if mismatch:
+        turn = trader.turn()  # a reconciliation that halts leaves its book half done
         _take_strays(turn)
         if halt := turn.synchronise(accept=True):
             raise UsageError(halt)
-    for symbol in symbols or ([] if halted else [s for s, quantity in book.others.items() if quantity > 0]):
-        if book.others.get(symbol, ZERO) <= 0:
-            raise UsageError(f"The account holds no shares of {symbol} that are not the bot's already.")
-        _take(turn, symbol, book.others.pop(symbol))
+    book = turn.book
+    if not (symbols or halted or mismatch) and (
+        symbols := [s for s, held in book.others.items() if held > 0]
+    ):
+        confirm(symbols)
+    for symbol in symbols:
+        _take(turn, symbol)
     trader.journal.commit(book)
     return {s: gained for s, held in book.holdings.items() if (gained := held - before.get(s, ZERO)) > 0}
 
@@ -49,13 +54,15 @@ def adopt(trader: Trader, symbols: Sequence[str]) -> dict[str, Decimal]:
 def write_off(trader: Trader, symbol: str) -> Decimal:
     """Give up on a holding: its last value becomes a loss, and the bot leaves the shares alone."""
     turn = trader.turn()
+    if halt := turn.synchronise():
+        raise UsageError(halt)
     book = turn.book
-    turn.synchronise()
     if not (held := book.holdings.get(symbol)):
         raise UsageError(f"The bot does not hold {symbol}. `kellybot status` lists what it holds.")
     loss = held * Decimal(book.prices[symbol])
-    book.others[symbol] = book.others.get(symbol, ZERO) + held
-    set_holding(book, symbol, ZERO)
+    books.transfer_shares(book, turn.today, symbol, -held, price=0)
+    books.add_others(book, symbol, held)
+    book.written_off[symbol] = book.written_off.get(symbol, ZERO) + held
     notice = turn.alerts.notice("info", f"{symbol} was written off")
     trader.journal.commit(book, notice, *turn.alerts.resolve(f"frozen:{symbol}"))
     return round(loss, 2)
@@ -69,18 +76,19 @@ def _take_strays(turn: Turn) -> None:
         raise UsageError(
             "Another Kellybot has open orders in this account. Stop it, let them finish, then adopt."
         )
-    for order in strays:
-        if gained := order.filled_quantity - book.foreign_fills.get(order.id, ZERO):
-            sign, price = 1 if order.side == "buy" else -1, order.filled_value / order.filled_quantity
-            book.cash -= sign * round(gained * price, 2)
-            book.prices.setdefault(order.symbol, float(price))
-            book.bought.setdefault(order.symbol, order.submitted_at.date())
-            set_holding(book, order.symbol, book.holdings.get(order.symbol, ZERO) + sign * gained)
-        book.foreign_fills[order.id] = order.filled_quantity
+    for day, symbol, shares, price in foreign_trades(strays, book):
+        books.trade(book, day, symbol, shares, round(-shares * price, 2))
+    book.foreign_fills |= {order.id: order.filled_quantity for order in strays}
 
 
-def _take(turn: Turn, symbol: str, quantity: Decimal) -> None:
-    price = turn.positions[symbol].price or turn.broker.prices([symbol]).get(symbol, ZERO)
-    turn.book.prices[symbol] = float(price)
-    turn.book.bought.setdefault(symbol, turn.today)
-    move_shares(turn.book, symbol, quantity)
+def _take(turn: Turn, symbol: str) -> None:
+    """Shares that were written off come back as a gain, as they left as a loss."""
+    book = turn.book
+    if (shares := book.others.get(symbol, ZERO)) <= 0:
+        raise UsageError(f"The account holds no shares of {symbol} that are not the bot's already.")
+    price = float(turn.positions[symbol].price or turn.broker.prices([symbol]).get(symbol, ZERO))
+    paid_in = max(shares - book.written_off.pop(symbol, ZERO), ZERO) / shares
+    books.transfer_shares(book, turn.today, symbol, shares, price * float(paid_in))
+    books.add_others(book, symbol, -shares)
+    book.prices[symbol] = price
+    book.guesses.pop(symbol, None)

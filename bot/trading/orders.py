@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from decimal import Decimal
 
+from bot.trading.book import trade
 from bot.trading.schedule import local_day
 from broker.base import ZERO, Broker, Order, OrderRefused, OrderRequest
 from storage.ledger.journal import Journal
@@ -55,7 +56,7 @@ class Desk:
 
     def send(self, record: OrderRecord) -> None:
         """Also resends an intent: if the first request did arrive, its id admits no second order."""
-        record.sent_at = self.now
+        record.sent_at, record.sends = self.now, record.sends + 1
         self.journal.commit(record)
         self.live[record.client_id] = record
         request = OrderRequest(
@@ -112,21 +113,24 @@ class Desk:
             order.filled_value,
             order.fee,
         )
+        # A day order fills in its own session, however late the bot hears of it.
+        day = self._today if record.sent_at is self.now else local_day(record.sent_at)
+        at, name = self.now if day == self._today else record.sent_at, record.client_id
         fill = Fill(
-            f"{record.client_id}@{order.filled_quantity}",
-            record.client_id,
+            f"{name}@{order.filled_quantity}",
+            name,
             record.account,
-            # A day order fills in its own session, however late the bot hears of it.
-            self.now
-            if record.sent_at is self.now or local_day(record.sent_at) == self._today
-            else record.sent_at,
+            at,
             record.symbol,
             record.side,
             gained,
             value,
             fee,
         )
-        book_fill(self.book, fill)
+        if record.side == "buy":
+            trade(self.book, day, record.symbol, gained, -value - fee)
+        else:
+            trade(self.book, day, record.symbol, -gained, value - fee)
         self.just_filled.add(record.symbol)
         self.journal.commit(record, fill, self.book)
 
@@ -134,24 +138,3 @@ class Desk:
 def cost_of(buy: OrderRecord) -> Decimal:
     """The most that a buy can cost, before its fee."""
     return buy.notional or (buy.quantity or ZERO) * (buy.limit_price or buy.price)
-
-
-def book_fill(book: Book, fill: Fill) -> None:
-    symbol, buying = fill.symbol, fill.side == "buy"
-    paid = fill.fee + (fill.value if buying else -fill.value)
-    held = book.holdings.get(symbol, ZERO)
-    if not held:
-        book.bought[symbol] = local_day(fill.at)
-        book.prices[symbol] = float(fill.value / fill.quantity)
-    book.cash -= paid
-    set_holding(book, symbol, held + fill.quantity if buying else held - fill.quantity)
-    if book.owners:
-        book.spent[symbol] = book.spent.get(symbol, 0.0) + float(paid)
-
-
-def set_holding(book: Book, symbol: str, quantity: Decimal) -> None:
-    if quantity > 0:
-        book.holdings[symbol] = quantity
-    else:
-        for facts in (book.holdings, book.prices, book.bought):
-            facts.pop(symbol, None)

@@ -4,11 +4,11 @@ import inspect
 import runpy
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 
 from pydantic import ValidationError
 
 from bot.errors import UsageError, did_you_mean
+from bot.paths import user_path
 from bot.settings import Settings, describe_problems, refuse_unknown
 from bot.universe import Universe, parse_universe
 from storage.market.lists import read_weights
@@ -90,12 +90,12 @@ def _load_part(name: str, share: float, settings: Settings) -> Part:
 
 def _load_plugin(reference: str) -> type[Strategy]:
     file, _, name = reference.rpartition(":")
-    path = Path(file).expanduser()
+    path = user_path(file)
     if not path.is_file():
         raise UsageError(f"There is no strategy file at {path}.")
     try:
         kind = runpy.run_path(str(path), run_name=f"kellybot_plugin_{path.stem}").get(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UsageError(f"{path} does not load: {type(error).__name__}: {error}") from error
     if not (isinstance(kind, type) and issubclass(kind, Strategy)) or inspect.isabstract(kind):
         raise UsageError(

@@ -1,18 +1,23 @@
 """Gathers what a plan needs from the broker and the data, and writes the plan into a run."""
 
 from collections.abc import Collection, Mapping
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 from bot.settings import Settings
+from bot.trading.book import set_reserve
 from bot.trading.corporate import names_of
 from bot.trading.feed import Feed, last_closes
 from bot.trading.guards import guard_buys
 from bot.trading.plan import plan_legs
 from bot.trading.valuation import start_record
 from broker.base import ZERO, Asset, Broker, BrokerUnavailable, Position, Split
+from storage.errors import DataUnavailable
 from storage.ledger.records import Book, Decision, Run
 from storage.market.market import BENCHMARK
+
+NO_PRICE = "it has no price"
+QUOTE_WAIT = timedelta(days=4)  # then a stock that is still not quoted waits for the next rebalance
 
 
 class Planner:
@@ -64,7 +69,7 @@ class Planner:
 
     def splits(self, symbols: Collection[str]) -> list[Split]:
         """Those of this session and the next that the broker may ignore."""
-        if self.broker.handles_splits or not symbols:
+        if self.broker.applies_actions or not symbols:
             return []
         return [
             a for a in self.broker.corporate_actions(symbols, self.day, self.next_day) if isinstance(a, Split)
@@ -78,15 +83,18 @@ class Planner:
         assets = self.broker.assets(symbols if run.scope is None else run.scope)
         book.prices |= {symbol: float(prices[symbol]) for symbol in book.holdings if symbol in prices}
         values = {symbol: float(held) * book.prices[symbol] for symbol, held in book.holdings.items()}
-        run.capital = self._set_capital(sum(values.values()), positions)
+        run.capital = self._set_capital(run, sum(values.values()), positions)
         if not book.last:
             start_record(book, self.as_of, run.capital, prices.get(BENCHMARK))
-            book.values = values
 
+        if run.kind == "flatten":  # selling all of a holding needs no quote
+            prices = {symbol: Decimal(f"{price:.8g}") for symbol, price in book.prices.items()} | prices
         splits = [] if run.kind == "flatten" else self.splits(symbols)
         targets, notes = self._step_around(run, [s.symbol for s in splits if s.day == self.next_day], values)
         scope = symbols if run.scope is None else symbols.intersection(run.scope)
-        blocked = {s: why for s in scope if (why := self._obstacle(s, run, prices, assets))}
+        run.frozen |= {s: why for s in scope - run.frozen.keys() if (why := self._obstacle(s, assets))}
+        run.waiting = self._waiting(run, scope - run.frozen.keys(), prices)
+        blocked = {s: run.frozen.get(s, NO_PRICE) for s in scope.intersection([*run.frozen, *run.waiting])}
         legs = plan_legs(
             targets,
             book.holdings,
@@ -119,15 +127,27 @@ class Planner:
         closes = last_closes(self.feed.market(self.as_of, wanted), wanted, self.as_of)
         return {symbol: Decimal(f"{close:.8g}") for symbol, close in closes.items()}
 
-    def _set_capital(self, invested: float, positions: Mapping[str, Position]) -> Decimal:
+    def _set_capital(self, run: Run, invested: float, positions: Mapping[str, Position]) -> Decimal:
         """The account's cash and the bot's holdings, within the limit. A short sale's proceeds are owed."""
         book, limit = self.book, self.settings.max_capital
         owed = -sum((p.quantity * (p.price or ZERO) for p in positions.values() if p.quantity < 0), ZERO)
-        total = book.cash + Decimal(f"{invested:.2f}")
-        reserve = round(max(owed, total - limit if limit else ZERO), 2)
-        book.flow -= reserve - book.reserve
-        book.reserve = reserve
-        return max(total - reserve, ZERO)
+        total, reserve = book.cash + Decimal(f"{invested:.2f}"), book.reserve
+        if run.kind == "rebalance" and not run.plan_number:
+            reserve = total - limit if limit else ZERO
+        set_reserve(book, self.day, round(max(owed, reserve), 2))
+        return max(total - book.reserve, ZERO)
+
+    def _waiting(self, run: Run, wanted: set[str], prices: Mapping[str, Decimal]) -> list[str]:
+        """Stocks that should soon have a quote. One that had no close either is frozen instead."""
+        if not (unquoted := wanted - prices.keys()):
+            return []
+        waiting = sorted(last_closes(self.feed.market(self.as_of, unquoted), unquoted, self.as_of))
+        if run.kind == "rebalance" and not run.plan_number and len(waiting) > max(len(wanted) / 2, 1):
+            raise DataUnavailable(f"{len(waiting)} of the {len(wanted)} stocks to trade have no price yet.")
+        if self.day - run.started_at.date() > QUOTE_WAIT:
+            waiting = []
+        run.frozen |= dict.fromkeys(unquoted.difference(waiting), NO_PRICE)
+        return waiting
 
     def _step_around(
         self, run: Run, splitting: list[str], values: Mapping[str, float]
@@ -146,13 +166,7 @@ class Planner:
                     notes[symbol] = f"kept out until its split of {self.next_day}"
         return targets, notes
 
-    def _obstacle(
-        self, symbol: str, run: Run, prices: Mapping[str, Decimal], assets: Mapping[str, Asset]
-    ) -> str | None:
-        if symbol in run.frozen:
-            return run.frozen[symbol]
+    def _obstacle(self, symbol: str, assets: Mapping[str, Asset]) -> str | None:
         if symbol not in assets or not assets[symbol].tradable:
             return "the broker does not trade it"
-        if symbol not in prices:
-            return "it has no price"
         return "the account is short of it" if self.book.others.get(symbol, ZERO) < 0 else None

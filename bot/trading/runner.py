@@ -6,12 +6,12 @@ from typing import Literal
 from bot.logs import current_run
 from bot.trading.execute import Execution
 from bot.trading.outcome import Outcome
+from bot.trading.planner import NO_PRICE
 from bot.trading.turn import Turn
 from storage.ledger.records import Notice, Run
 
-PATIENCE = timedelta(
-    minutes=30
-)  # then an open order is cancelled and tried again, so that it blocks no other
+# After this an open order is cancelled and tried again, so that it holds up no other for ever.
+PATIENCE = timedelta(minutes=30)
 WORKING = ("selling", "buying")
 TITLES = {"rebalance": "Rebalance", "flatten": "Flatten", "split": "Step around a split"}
 
@@ -37,8 +37,11 @@ class Runner:
 
     def can_work(self, run: Run) -> bool:
         if run.session == self.turn.today:
-            return self.turn.may_trade and run.state != "partial"
+            return self.turn.may_trade and (run.state != "partial" or self._quoted(run))
         return self.turn.may_start(early=run.kind == "flatten")
+
+    def _quoted(self, run: Run) -> bool:
+        return bool(run.waiting and self.turn.broker.prices(run.waiting))
 
     def start_split(self, *, buy_back: bool) -> Run | None:
         """A run that sells what splits next session, and buys back what was sold for an earlier split."""
@@ -99,7 +102,7 @@ class Runner:
                 run.state = state
                 self.journal.commit(run)
         self.desk.withdraw(self.desk.live.values())
-        if state == "halted" and self.journal.pause():
+        if (pause := self.journal.pause()) and pause.by_guard:
             self.journal.commit(*self.turn.alerts.open("guard", "Trading is halted", why))
         return Outcome(state, why)
 
@@ -111,11 +114,14 @@ class Runner:
         if halt := turn.synchronise():
             return self.stop("halted", halt)
         unfinished = execution.unfinished()
-        run.notes |= execution.refusals()
+        for order in execution.refusals():
+            run.notes[order.symbol] = f"refused: {order.refusal}"
+            if order.lasting and order.side == "sell":
+                run.frozen[order.symbol] = f"the broker refuses to sell it ({order.refusal})"
         run.state, run.finished_at = "partial" if unfinished else "done", turn.now
         if run.kind == "split" and not unfinished:
             book.aside = {symbol: entry for symbol, entry in book.aside.items() if entry[0] > turn.today}
-        detail = f"Left for the next session: {', '.join(unfinished)}." if unfinished else ""
+        detail = f"Left for later: {', '.join(unfinished)}." if unfinished else ""
         title = f"{TITLES[run.kind]} of {run.session}: {run.state}"
         notice = turn.alerts.notice("run", title, detail, run_id=run.id)
         self.journal.commit(run, book, notice, *self._frozen_alerts(run))
@@ -123,13 +129,15 @@ class Runner:
 
     def _frozen_alerts(self, run: Run) -> list[Notice]:
         alerts, holdings = self.turn.alerts, self.turn.book.holdings
-        frozen = {s: why for s, why in run.notes.items() if s in holdings and why.startswith("frozen")}
+        frozen = {
+            s: why for s, why in (dict.fromkeys(run.waiting, NO_PRICE) | run.frozen).items() if s in holdings
+        }
         notices = []
         for symbol, why in frozen.items():
             advice = (
                 f"It is neither bought nor sold. If it is gone for good, run `kellybot write-off {symbol}`."
             )
-            notices += alerts.open(f"frozen:{symbol}", f"{symbol} is {why}", advice)
+            notices += alerts.open(f"frozen:{symbol}", f"{symbol} is frozen: {why}", advice)
         for key in alerts.keys("frozen:") if run.kind != "split" else ():
             if (symbol := key.removeprefix("frozen:")) not in frozen:
                 notices += alerts.resolve(key, f"{symbol} is no longer frozen")

@@ -24,15 +24,26 @@ def period_of(day: date, cadence: str) -> str:
 
 
 def is_due(day: date, last_period: str | None, cadence: str, nth: int, sessions: Sessions) -> bool:
-    """Whether `day` has reached the `nth` session, or the last, of a period after the one last traded."""
+    return period_due(day, last_period, cadence, nth, sessions) is not None
+
+
+def period_due(day: date, last_period: str | None, cadence: str, nth: int, sessions: Sessions) -> str | None:
+    """The latest period whose `nth` session, or last, has come by `day`, if it has yet to be traded."""
     if last_period is None:
-        return True
+        return period_of(day, cadence)
     # A changed cadence waits, like any changed setting, until the old period is over.
-    if period_of(day, "weekly" if "W" in last_period else "monthly") <= last_period:
-        return False
-    period, month = period_of(day, cadence), timedelta(days=31)
-    days = [s.day for s in sessions(day - month, day + month) if period_of(s.day, cadence) == period]
-    return nth == 1 or (bool(days) and day >= days[:nth][-1])
+    traded = "weekly" if "W" in last_period else "monthly"
+    if period_of(day, traded) <= last_period:
+        return None
+    period, reach = period_of(day, cadence), timedelta(days=40)
+    if nth == 1:
+        return period
+    near = [session.day for session in sessions(day - reach, day + reach)]
+    days = [other for other in near if period_of(other, cadence) == period]
+    if day >= days[:nth][-1]:
+        return period
+    before = near[near.index(days[0]) - 1]
+    return period_of(before, cadence) if period_of(before, traded) > last_period else None
 
 
 def trading_starts(session: Session, trade_time: time) -> datetime:

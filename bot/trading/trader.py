@@ -16,7 +16,7 @@ from bot.trading.turn import AccountChanged, Turn
 from broker.base import ZERO, Broker, BrokerUnavailable
 from storage.errors import DataUnavailable
 from storage.ledger.journal import Journal
-from storage.ledger.records import Decision, Run
+from storage.ledger.records import FLATTENED, Decision, Run
 from storage.market.calendar import NEW_YORK
 
 OUTAGES = {"broker": "The broker", "data": "Market data"}
@@ -52,15 +52,12 @@ class Trader:
         return self._guarded(lambda turn: self._preview(turn, force), patient=False)
 
     def is_due(self, day: date) -> bool:
-        assert self.account
-        last = self.journal.last_run(self.account, "rebalance")
-        return schedule.is_due(
-            day,
-            last.period if last else None,
-            self.decider.cadence,
-            self.settings.rebalance_day,
-            self.broker.sessions,
-        )
+        return self._period_due(day) is not None
+
+    def _period_due(self, day: date) -> str | None:
+        last = self.journal.last_run(str(self.account), "rebalance")
+        period, nth = last.period if last else None, self.settings.rebalance_day
+        return schedule.period_due(day, period, self.decider.cadence, nth, self.broker.sessions)
 
     def turn(self) -> Turn:
         clock = self.broker.clock()
@@ -72,6 +69,8 @@ class Trader:
         try:
             turn = self.turn()
             outcome = work(turn)
+            # Data that was not needed this time has not shown that it is back.
+            data_is_back = not turn.data_error and (outcome.run or not self.is_due(turn.session.day))
         except AccountChanged:
             self.account = None
             return self._guarded(work, patient)
@@ -84,8 +83,6 @@ class Trader:
             return Outcome("deferred", f"{error} Nothing is lost, and the next run tries again.")
         finally:
             current_run.set(None)
-        # Data that was not needed this time has not shown that it is back.
-        data_is_back = not turn.data_error and (outcome.run or not self.is_due(turn.session.day))
         for kind in OUTAGES if data_is_back else ["broker"]:
             if recovery := turn.alerts.resolve(f"outage:{kind}", f"{OUTAGES[kind]} is back"):
                 self.journal.commit(*recovery)
@@ -98,7 +95,7 @@ class Trader:
         pause = self.journal.pause()
         due = not pause and (force or self.is_due(turn.today))
         runs = runner.retire(paused=bool(pause), due=due and turn.may_start(force))
-        if pause and not any(run.kind == "flatten" for run in runs):
+        if pause and not (pause == FLATTENED and any(run.kind == "flatten" for run in runs)):
             return runner.stop(
                 "halted" if pause.by_guard else "paused", f"{pause.reason}. Run `kellybot resume`."
             )
@@ -124,7 +121,7 @@ class Trader:
     def _idle(self, turn: Turn, runs: list[Run], due: bool) -> Outcome:
         starts = schedule.trading_starts(turn.session, self.settings.trade_time).astimezone(NEW_YORK)
         if runs and not due and runs[-1].state == "partial" and runs[-1].session == turn.today:
-            return Outcome("partial", "Some orders did not fill. The rest is done next session.", runs[-1])
+            return Outcome("partial", "Some trades are left for later.", runs[-1])
         if not due and not runs:
             last = self.journal.last_run(turn.book.account, "rebalance")
             return Outcome(
@@ -157,6 +154,8 @@ class Trader:
         day, last = turn.session.day, self.journal.last_run(turn.book.account, "rebalance")
         decision = self.decider.decide(turn.as_of, day, self.journal.decision(last.id) if last else None)
         targets, frozen = turn.planner.in_brokers_spelling(decision)
-        run = turn.new_run("rebalance", schedule.period_of(day, self.decider.cadence), targets)
+        run = turn.new_run(
+            "rebalance", self._period_due(day) or schedule.period_of(day, self.decider.cadence), targets
+        )
         run.frozen, decision.run_id = frozen, run.id
         return run, decision

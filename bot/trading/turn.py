@@ -5,13 +5,14 @@ from typing import Literal
 
 from bot.settings import Settings
 from bot.trading import schedule
-from bot.trading.corporate import splits_after
+from bot.trading.book import held_lately
 from bot.trading.feed import Feed
 from bot.trading.guards import watch_drawdown
+from bot.trading.mismatch import Mismatch, check_account
 from bot.trading.notices import Alerts
 from bot.trading.orders import Desk
 from bot.trading.planner import Planner
-from bot.trading.reconcile import Mismatch, check_account, reconcile
+from bot.trading.reconcile import Reconciliation
 from bot.trading.valuation import value_closes
 from broker.base import Account, Broker, Clock, Order, Position
 from storage.errors import DataUnavailable
@@ -71,17 +72,19 @@ class Turn:
             if self.desk.live:  # cash and quantities are still moving
                 return None
             market = self._market()
-            self.positions = reconcile(
-                self.desk, account, foreign, market, self.as_of, self.settings, self.alerts, accept=accept
+            check = Reconciliation(
+                self.desk, self.alerts, market, self.as_of, bool(self.settings.max_capital)
             )
+            check.run(account.cash, foreign, accept=accept)
         except Mismatch as mismatch:
             self.journal.commit(*self.alerts.open(f"halt:{mismatch.key}", mismatch.title, mismatch.text))
             return str(mismatch)
-        self.reconciled = True
+        self.positions, self.reconciled = check.positions, True
         for key in self.alerts.keys("halt:"):
             self.journal.commit(*self.alerts.resolve(key, "The halt is over"))
         # On an ex-date, older closes may be on either basis: they wait for that day's own.
-        if market and self._has_closes_to_record() and not splits_after(self.book, self.as_of):
+        split_today = any(key.split()[1] > self.as_of.isoformat() for key in self.book.splits)
+        if market and self._has_closes_to_record() and not split_today:
             self._record_closes(market)
         return None
 
@@ -90,8 +93,10 @@ class Turn:
 
     def _market(self) -> Market | None:
         book = self.book
-        if book.last and (self._has_closes_to_record() or (book.holdings and not self.broker.handles_splits)):
-            symbols = {book.renames.get(symbol, symbol) for symbol in (*book.holdings, *book.values)}
+        if book.last and (
+            self._has_closes_to_record() or (book.holdings and not self.broker.applies_actions)
+        ):
+            symbols = {book.renames.get(symbol, symbol) for symbol in held_lately(book)}
             try:
                 return self.feed.market(self.as_of, symbols, since=book.last.day)
             except DataUnavailable as error:
@@ -99,7 +104,8 @@ class Turn:
         return None
 
     def _record_closes(self, market: Market) -> None:
-        if rows := value_closes(self.book, market, self.as_of):
+        if rows := value_closes(self.book, market, self.as_of, self.broker.applies_actions):
+            paused = self.journal.pause() is not None
             self.journal.commit(
-                *rows, *watch_drawdown(self.book, rows, self.settings, self.alerts), self.book
+                *rows, *watch_drawdown(self.book, rows, self.settings, self.alerts, paused), self.book
             )

@@ -1,5 +1,6 @@
 """The bot's equity and time-weighted return at each close."""
 
+from bisect import bisect_left
 from datetime import date
 from decimal import Decimal
 
@@ -15,99 +16,107 @@ from storage.market.market import BENCHMARK, Market
 def start_record(book: Book, as_of: date, capital: Decimal, benchmark_price: Decimal | None) -> None:
     """The record, and the benchmark, begin at the first trade's prices."""
     book.last = Equity(book.account, as_of, capital, book.cash - book.reserve, ZERO, 1.0, 1.0, 1.0)
-    book.entry_price = float(benchmark_price) if benchmark_price else None
-    book.flow, book.missing_shares, book.receipts = ZERO, {}, []
+    book.entry_price, book.entries = float(benchmark_price) if benchmark_price else None, []
 
 
-def value_closes(book: Book, market: Market, through: date) -> list[Equity]:
-    """A row for each close since the last, up to `through`, as far as the data goes.
-
-    The trader calls this before it trades, so the holdings are the same on all of those days.
-    """
+def value_closes(book: Book, market: Market, through: date, dividends_paid: bool) -> list[Equity]:
+    """A row for each close since the last, up to `through`, as far as the data goes."""
     last = book.last
     assert last
     first, stop = market.rows_through(last.day), market.rows_through(through)
     if BENCHMARK not in market.columns or not first:
         return []
-    spy = market.adj_close[first - 1 : stop, market.columns[BENCHMARK]]
-    while stop > first and not spy[stop - first] > 0:  # an unfinished download: wait for it
-        stop -= 1
+    while stop > first and not market.adj_close[stop - 1, market.columns[BENCHMARK]] > 0:
+        stop -= 1  # an unfinished download: wait for it
     if stop <= first:
         return []
-    days = market.days[first:stop]
-    symbols, values, dividends, error = _holdings_by_day(book, market, first, stop)
-
-    cash, paid = np.full(len(days), float(book.cash - book.reserve)), np.zeros(len(days))
-    for receipt in book.receipts:
-        day = market.rows_through(receipt.day) - 1 - first if receipt.day <= days[-1] else len(days)
-        cash[: max(day, 0)] -= float(receipt.amount)
-        if receipt.kind == "dividend" and day < len(days):
-            paid[max(day, 0)] += float(receipt.amount)
-    equity = cash + values.sum(axis=1)
+    span = _Span(book, market, first, stop)
+    cash = float(book.cash - book.reserve) - _later(span.cash.sum(axis=1))[1:]
+    equity, flows = cash + span.values[1:].sum(axis=1), span.flows[:-1].sum(axis=1)
+    unpaid = np.zeros_like(span.errors) if dividends_paid else span.unpaid_dividends()
 
     # A deposit can be traded on from the morning; a broker's error is undone at the close.
-    before, after = np.append(float(last.equity + book.flow), equity[:-1]), equity.copy()
-    after[0] += error
-    unpaid = dividends.sum(axis=1) - paid
+    before, after = np.append(float(last.equity), equity[:-1]) + flows, equity + span.errors.sum(axis=1)
     growth, total = (
-        np.cumprod(np.divide(end, before, out=np.ones_like(end), where=before > 0))
-        for end in (after, after + unpaid)
+        start * np.cumprod(np.divide(end, before, out=np.ones_like(end), where=before > 0))
+        for start, end in ((last.growth, after), (last.total_growth, after + unpaid.sum(axis=1)))
     )
-    benchmark = _benchmark(book, market, first, stop)
+    table = np.array(
+        [equity, cash, flows, growth, total, last.benchmark * _benchmark(book, market, first, stop)]
+    )
     rows = [
-        Equity(book.account, day, Decimal(f"{e:.2f}"), Decimal(f"{c:.2f}"), ZERO, g, t, b)
-        for day, e, c, g, t, b in zip(
-            days,
-            equity.tolist(),
-            cash.tolist(),
-            (growth * last.growth).tolist(),
-            (total * last.total_growth).tolist(),
-            (benchmark * last.benchmark).tolist(),
-            strict=True,
-        )
+        Equity(book.account, day, _cents(e), _cents(c), _cents(f) if f else ZERO, *growths)
+        for day, (e, c, f, *growths) in zip(market.days[first:stop], table.T.tolist(), strict=True)
     ]
-    rows[0] = rows[0]._replace(flow=book.flow)
 
-    closing = dict(zip(symbols, values[-1].tolist(), strict=True))
     if book.owners:
-        _share_profits(
-            book, closing, dict(zip(symbols, dividends.sum(axis=0).tolist(), strict=True)), days[-1]
+        gains = (
+            span.values[-1]
+            - span.values[0]
+            + (span.cash[:-1] - span.flows[:-1] + span.errors + unpaid).sum(axis=0)
         )
-    book.prices |= {symbol: closing[symbol] / float(held) for symbol, held in book.holdings.items()}
-    book.values = {symbol: closing[symbol] for symbol in book.holdings}
-    book.receipts = [receipt for receipt in book.receipts if receipt.day > days[-1]]
-    book.last, book.entry_price, book.flow, book.missing_shares, book.spent = rows[-1], None, ZERO, {}, {}
+        _share_profits(book, dict(zip(span.symbols, gains.tolist(), strict=True)))
+    closing = zip(span.symbols, span.prices[-1].tolist(), span.values[-1].tolist(), strict=True)
+    book.closes = {symbol: price for symbol, price, value in closing if value > 0.001}
+    book.prices |= {symbol: book.closes[symbol] for symbol in book.holdings.keys() & book.closes}
+    book.entries = [entry for entry in book.entries if entry.day > rows[-1].day]
+    book.last, book.entry_price = rows[-1], None
     return rows
 
 
-def _holdings_by_day(
-    book: Book, market: Market, first: int, stop: int
-) -> tuple[list[str], np.ndarray, np.ndarray, float]:
-    """Each stock's value and dividends by day, and the worth of the shares that a missed split left out."""
-    delisted = {str(r.symbol): r for r in book.receipts if r.quantity}
-    quantities = {symbol: receipt.quantity for symbol, receipt in delisted.items()} | book.holdings
-    symbols = sorted({*quantities, *book.values, *book.missing_shares})
-    columns = [_column(symbol, book, market) for symbol in symbols]
-    priced = [index for index, column in enumerate(columns) if column >= 0]
-    columns = [columns[index] for index in priced]
+class _Span:
+    """The book rolled back through its entries, with a column per symbol.
 
-    # A missing bar leaves a stock at its last price.
-    prices = np.full((stop - first + 1, len(symbols)), np.nan)
-    prices[:, priced] = market.close[first - 1 : stop, columns]
-    prices[~(prices > 0)] = np.nan
-    marks = [book.prices.get(symbol, 0.0) for symbol in symbols]
-    prices[0] = np.where(np.isnan(prices[0]), marks, prices[0])
-    prices = forward_fill(prices)[1:]
-    error = sum(shares * prices.item(0, symbols.index(s)) for s, shares in book.missing_shares.items())
-    values = prices * [float(quantities.get(symbol, 0)) for symbol in symbols]
-    for symbol, receipt in delisted.items():
-        values[max(market.rows_through(receipt.day) - 1 - first, 0) :, symbols.index(symbol)] = 0
+    `prices` and `values` begin with the last recorded close. `cash` and `flows` are each day's changes, and
+    end with a row for what came after the span.
+    """
 
-    # A dividend goes to whoever held the stock at the close before.
-    dividends = np.vstack([[book.values.get(symbol, 0.0) for symbol in symbols], values[:-1]])
-    yields = np.zeros_like(dividends)
-    yields[:, priced] = dividend_yields(market, slice(first, stop), columns)
-    return symbols, values, dividends * yields, error
+    def __init__(self, book: Book, market: Market, first: int, stop: int) -> None:
+        self._market, self._rows, days = market, slice(first, stop), market.days[first:stop]
+        dated, names, shares, cash, flows, kinds = (
+            zip(*book.entries, strict=True) if book.entries else [()] * 6
+        )
+        self.symbols = sorted({*book.holdings, *names})
+        places = {symbol: place for place, symbol in enumerate(self.symbols)}
+        rows = {day: bisect_left(days, day) for day in set(dated)}
+        shape = (len(days) + 1, len(places))
+        cells = np.array(
+            [rows[day] * shape[1] + places[name] for day, name in zip(dated, names, strict=True)], int
+        )
+
+        def by_day(amounts: tuple[float, ...], kind: str | None = None) -> np.ndarray:
+            chosen = np.array(amounts) * (np.array(kinds, str) == kind) if kind else np.array(amounts)
+            return np.bincount(cells, chosen, shape[0] * shape[1]).reshape(shape).astype(float)
+
+        self._columns = np.array([_column(symbol, book, market) for symbol in self.symbols], int)
+        prices = np.where(
+            self._columns >= 0, market.close[first - 1 : stop].take(self._columns, axis=1), np.nan
+        )
+        prices[~(prices > 0)] = np.nan
+        for place in np.flatnonzero(np.isnan(prices[0])):  # a missing bar leaves a stock at its last price
+            prices[0, place] = book.prices.get(self.symbols[place]) or book.closes.get(
+                self.symbols[place], 0.0
+            )
+        self.prices = forward_fill(prices)
+        held = np.array([float(book.holdings.get(symbol, 0)) for symbol in self.symbols])
+        self.values = (held - _later(by_day(shares))) * self.prices
+        self.cash, self.flows = by_day(cash), by_day(flows)
+        self.errors = -by_day(shares, "error")[:-1] * self.prices[1:]
+        self._paid = lambda: by_day(cash, "dividend")[:-1]
+
+    def unpaid_dividends(self) -> np.ndarray:
+        """What the holdings of each evening earned the next day, less what the broker paid."""
+        yields = dividend_yields(self._market, self._rows, self._columns.tolist()) * (self._columns >= 0)
+        return self.values[:-1] * yields - self._paid()
+
+
+def _later(changes: np.ndarray) -> np.ndarray:
+    """Each row's sum of itself and all that follow."""
+    return changes[::-1].cumsum(axis=0)[::-1]
+
+
+def _cents(amount: float) -> Decimal:
+    return Decimal(f"{amount:z.2f}")
 
 
 def _column(symbol: str, book: Book, market: Market) -> int:
@@ -126,11 +135,8 @@ def _benchmark(book: Book, market: Market, first: int, stop: int) -> np.ndarray:
     return level[1:] / level[0]
 
 
-def _share_profits(book: Book, closing: dict[str, float], dividends: dict[str, float], day: date) -> None:
+def _share_profits(book: Book, gains: dict[str, float]) -> None:
     """A holding's profit and costs go to a blend's parts in proportion to their targets in it."""
-    proceeds = {r.symbol: float(r.amount) for r in book.receipts if r.quantity and r.day <= day}
-    for symbol in sorted({*closing, *book.spent}):
-        gain = closing.get(symbol, 0.0) - book.values.get(symbol, 0.0) - book.spent.get(symbol, 0.0)
-        gain += dividends.get(symbol, 0.0) + proceeds.get(symbol, 0.0)
-        for part, share in book.owners.get(symbol, {"unassigned": 1.0}).items():
+    for symbol, gain in gains.items():
+        for part, share in book.owners.get(symbol, {"unassigned": 1.0}).items() if gain else ():
             book.profits[part] = book.profits.get(part, 0.0) + gain * share

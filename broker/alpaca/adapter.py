@@ -50,7 +50,7 @@ class AlpacaBroker:
     """`timeout` is in seconds. `sleep` and `monotonic` time the back-off, the pacing and the caches."""
 
     fee_rate = ZERO
-    handles_splits = False
+    applies_actions = False
 
     def __init__(
         self,
@@ -161,7 +161,7 @@ class AlpacaBroker:
             self._trading.get,
             "/account/activities",
             read,
-            activity_types=",".join(wire.DIVIDENDS + wire.FEES),
+            activity_types=",".join(wire.PAYMENT_KINDS),
             after=max(since, date.min + PROCESSING_GAP) - PROCESSING_GAP,
             direction="asc",
             page_size=ACTIVITIES_PAGE,

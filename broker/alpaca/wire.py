@@ -44,6 +44,12 @@ BLOCKING_FLAGS = ("account_blocked", "trading_blocked", "trade_suspended_by_user
 CLOSED_ACCOUNT = {"INACTIVE", "REJECTED", "ACCOUNT_CLOSED", "ACCOUNT_CLOSED_PENDING"}
 DIVIDENDS = ("CGD", "DIV", "DIVCGL", "DIVCGS", "DIVFT", "DIVNRA", "DIVROC", "DIVTW", "DIVTXEX")
 FEES = ("DIVFEE", "FEE", "PTC", "PTR")
+TRANSFERS = ("CSD", "CSW", "JNLC")
+PAYMENT_KINDS: dict[str, Literal["dividend", "fee", "transfer"]] = {
+    **dict.fromkeys(DIVIDENDS, "dividend"),
+    **dict.fromkeys(FEES, "fee"),
+    **dict.fromkeys(TRANSFERS, "transfer"),
+}
 ACTION_TYPES = ("forward_split", "reverse_split", "stock_dividend", "name_change")
 # Error codes are shared between unrelated refusals, so only the message tells them apart.
 PASSING_REFUSALS = ("insufficient", "wash trade", "position intent", "halt", "market hours")
@@ -172,9 +178,9 @@ def order(row: Row) -> Order:
 
 def payment(row: Row) -> Payment | None:
     amount = _number(row.get("net_amount") or 0)
-    if row.get("activity_type") not in DIVIDENDS + FEES or row.get("status") == "canceled" or not amount:
+    kind = PAYMENT_KINDS.get(row.get("activity_type", ""))
+    if not kind or row.get("status") == "canceled" or not amount:
         return None
-    kind: Literal["dividend", "fee"] = "fee" if row["activity_type"] in FEES else "dividend"
     day = _day(row.get("date") or row["created_at"])
     return Payment(row["id"], day, kind, amount, to_yahoo(row.get("symbol") or "") or None)
 

@@ -46,6 +46,7 @@ class Run:
     legs: list[Leg] = field(default_factory=list)
     notes: dict[str, str] = field(default_factory=dict)  # by symbol: why a trade was cut or skipped
     finished_at: datetime | None = None
+    waiting: list[str] = field(default_factory=list)  # left out of the plan for want of a quote
 
 
 @dataclass(slots=True)
@@ -99,6 +100,7 @@ class OrderRecord:
     fee: Decimal = ZERO
     refusal: str | None = None  # the broker's words
     lasting: bool = False  # refused for good
+    sends: int = 0
 
 
 class Fill(NamedTuple):
@@ -128,14 +130,25 @@ class Equity(NamedTuple):
     benchmark: float  # SPY's total return since the first trade
 
 
-class Receipt(NamedTuple):
-    """A broker's payment that no equity row holds yet."""
+class Entry(NamedTuple):
+    """A change to the bot's shares or cash that no equity row holds yet."""
 
     day: date
-    kind: str
-    amount: Decimal
-    symbol: str | None
-    quantity: Decimal = ZERO  # the shares that a delisting took
+    symbol: str  # empty for cash alone
+    shares: float = 0.0
+    cash: float = 0.0
+    flow: float = 0.0  # how much of its worth was paid in rather than earned
+    kind: str = ""  # a payment's, or "error" for shares that a missed split left out
+
+
+class Guess(NamedTuple):
+    """How a change in the broker's quantity that nothing explained was shared out."""
+
+    day: date
+    ours: Decimal
+    theirs: Decimal
+    price: float
+    bought: date
 
 
 @dataclass(slots=True)
@@ -155,22 +168,23 @@ class Book:
     watch_from: datetime | None = None  # older orders are accounted for
     foreign_fills: dict[str, Decimal] = field(default_factory=dict)  # by id, for orders not in the ledger
     payments_seen: set[str] = field(default_factory=set)
-    splits: dict[str, str] = field(default_factory=dict)  # "SYMBOL day" -> applied or missed
+    guesses: dict[str, Guess] = field(default_factory=dict)  # the latest by symbol, while news may come
+    splits: set[str] = field(default_factory=set)  # "SYMBOL day" of those dealt with
+    owed: dict[str, tuple[Decimal, Decimal]] = field(default_factory=dict)  # by missed split: ours, theirs
+    written_off: dict[str, Decimal] = field(default_factory=dict)
     renames: dict[str, str] = field(default_factory=dict)
     aside: dict[str, tuple[date, float]] = field(default_factory=dict)  # sold for a split: ex-date, weight
 
     # Valuation's memory: the last close, and what has happened since.
     last: Equity | None = None
     entry_price: float | None = None  # SPY at the first trade, until the first close
+    closes: dict[str, float] = field(default_factory=dict)  # of what was held then
+    entries: list[Entry] = field(default_factory=list)
     peak: float = 1.0
-    values: dict[str, float] = field(default_factory=dict)
-    flow: Decimal = ZERO
-    missing_shares: dict[str, float] = field(default_factory=dict)  # that a missed split should have brought
-    receipts: list[Receipt] = field(default_factory=list)
+    peak_since_halt: float = 1.0
 
     # A blend's profit by part.
     owners: dict[str, dict[str, float]] = field(default_factory=dict)  # by symbol, each part's share
-    spent: dict[str, float] = field(default_factory=dict)  # by symbol, net, since the last close
     profits: dict[str, float] = field(default_factory=dict)
 
 
@@ -193,4 +207,5 @@ class Pause(NamedTuple):
     by_guard: bool = False
 
 
+FLATTENED = Pause("Paused by `kellybot flatten`")  # the one pause under which a flatten trades
 Record = Run | Decision | OrderRecord | Fill | Equity | Book | Notice | Pause

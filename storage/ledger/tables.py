@@ -52,6 +52,7 @@ class RunRow(SQLModel, table=True):
     legs: list[Any] = document()
     notes: dict[str, str] = document()
     finished_at: datetime | None
+    waiting: list[str] = document()
 
 
 class TargetRow(SQLModel, table=True):
@@ -108,6 +109,7 @@ class OrderRow(SQLModel, table=True):
     fee: Decimal = exact()
     refusal: str | None
     lasting: bool
+    sends: int
 
 
 class FillRow(SQLModel, table=True):

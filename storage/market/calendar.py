@@ -21,6 +21,10 @@ def sessions(start: date, end: date) -> list[tuple[date, datetime, datetime]]:
     return [_session(index) for index in range(bisect_left(days, start), bisect_right(days, end))]
 
 
+def last_day() -> date:
+    return date(date.today().year + YEARS_AHEAD, 12, 31)
+
+
 def last_completed(now: datetime) -> date:
     """The latest session that had closed by `now`."""
     index = bisect_right(_days(), now.astimezone(NEW_YORK).date()) - 1
@@ -41,7 +45,7 @@ def _session(index: int) -> tuple[date, datetime, datetime]:
 @cache
 def _hours() -> np.ndarray:
     """Opens and closes in epoch seconds. They are kept, as working them out would slow every command."""
-    end = date(date.today().year + YEARS_AHEAD, 12, 31)
+    end = last_day()
     path = user_cache_path("kellybot") / f"nyse-{version('exchange_calendars')}-{end.year}.npy"
     with suppress(OSError, ValueError, EOFError):
         return np.load(path)

@@ -125,3 +125,23 @@ def test_iex_volume_does_not_mislead_the_liquidity_screen(tmp_path):
         flags = alpaca.env() | {"data": "alpaca", "forest_trees": 5, "boosting_rounds": 5, "train_months": 3}
         job = Job(yahoo, JUNE_3, strategy="ensemble", universe=",".join(stocks), **flags)
     assert job.decision.parts[0].probabilities.keys() == set(stocks[1:])
+
+
+def test_a_rate_limit_on_live_prices_defers_the_twins_rebalance():
+    old, new = (
+        "symbol,weight\nAAPL,1\nBK,0\nNVDA,0\nOXY,0\n",
+        "symbol,weight\nAAPL,0\nBK,0.3\nNVDA,0.3\nOXY,0.4\n",
+    )
+    with FakeYahoo(synthetic_market(date(2023, 1, 1), date(2024, 8, 2), STOCKS), JUNE_3) as yahoo:
+        Job(yahoo, JUNE_3, old)
+        Job(yahoo, JULY_1, new, trade_time="15:00")  # an earlier wake: the cache is current
+        yahoo.fault = lambda symbol: "429" if symbol in ("BK", "NVDA", "OXY") else None
+        first = Job(yahoo, JULY_1, new)
+        yahoo.fault = lambda symbol: None
+        later = Job(yahoo, date(2024, 7, 2), new)
+    assert set(later.held) == {"BK", "NVDA", "OXY"}, (
+        first.status,
+        first.orders,
+        later.status,
+        later.titles("alert"),
+    )

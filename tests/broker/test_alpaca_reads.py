@@ -103,7 +103,7 @@ def test_before_the_open_the_last_sessions_trades_count(alpaca, broker):
     assert broker.prices(["AAPL"]) == {"AAPL": 200}
 
 
-def test_payments_are_paged_and_leave_out_deposits(alpaca, broker):
+def test_payments_are_paged_and_told_apart(alpaca, broker):
     alpaca.set_position("BRK-B", 10)
     alpaca.pay_dividend("BRK-B", 9)
     alpaca.next_session()
@@ -113,10 +113,11 @@ def test_payments_are_paged_and_leave_out_deposits(alpaca, broker):
     alpaca.deposit(5000)
     alpaca.charge_fee("0.02")
     payments = broker.payments(alpaca.today)
-    assert len({payment.id for payment in payments}) == len(payments) == 232
-    assert [payment[1:] for payment in payments[-3:]] == [
+    assert len({payment.id for payment in payments}) == len(payments) == 233
+    assert [payment[1:] for payment in payments[-4:]] == [
         (alpaca.today, "dividend", Decimal("2.5"), "BRK-B"),
         (alpaca.today, "dividend", Decimal("-0.5"), "BRK-B"),
+        (alpaca.today, "transfer", Decimal(5000), None),
         (alpaca.today, "fee", Decimal("-0.02"), None),
     ]
 

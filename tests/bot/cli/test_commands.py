@@ -86,6 +86,8 @@ def test_regime(cli, data_folder):
         ("rebalance --now 2024-06-03 --universe SYN001,TYPO", "TYPO"),
         ("rebalance --now 2018-06-01", "Too little history"),
         ("rebalance --now 2026-06-01", "to 2024-12-31"),
+        ("rebalance --now 9999-12-31", "out of range"),
+        ("rebalance --strategy ~nobody-here/a.py:B", "nobody-here"),
         ("rebalance --now 03/06/2024", "YYYY-MM-DD"),
         ("backtest --start 2010-01-01 --end 2020-01-01", "from 2018-01-02"),
         ("backtest --start 2024-01-01 --end 9999-12-31", "out of range"),

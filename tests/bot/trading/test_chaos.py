@@ -81,6 +81,7 @@ class Walk:
         assert not alpaca.open_orders and not ledger.unfinished_runs(book.account) and not ledger.alerts()
 
         assert book.cash == alpaca.cash
+        assert abs(book.last.growth - 1) < 1e-4, "prices are steady, so no trade or deposit is a return"
         both = {s: book.holdings.get(s, 0) + book.others.get(s, 0) for s in {*book.holdings, *book.others}}
         assert both == alpaca.positions
         sent = [order for order in alpaca.orders if not order.manual]

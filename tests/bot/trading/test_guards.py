@@ -3,6 +3,7 @@ import pytest
 
 from bot.trading.operate import start_flatten
 from storage.ledger.records import Pause
+from tests.fakes.alpaca import NEVER
 from tests.rig import scale_prices, stocks
 
 
@@ -114,3 +115,55 @@ def test_a_holding_with_bad_data_is_kept_and_the_rest_fit_around_it(on_either):
     scale_prices(rig.market, "S000", np.nan, since="2024-03-27", fields=["close", "adj_close"])
     outcome = rig.rebalance(on="2024-04-01")
     assert (outcome.status, rig.orders(outcome), rig.positions["S000"]) == ("done", [], held)
+
+
+def test_flatten_at_the_open_sells_a_stock_that_has_yet_to_print(on_alpaca):
+    rig = on_alpaca()
+    rig.rebalance({"AAPL": 0.5, "KO": 0.3})
+    rig.go_to("2024-03-09")
+    start_flatten(rig.trader())
+    rig.alpaca.set_prices({"KO": 50}, traded_at="2024-03-08 15:59")
+    first = rig.rebalance(on="2024-03-11 09:30")  # when next_wake wakes the daemon
+    rig.alpaca.set_prices({"KO": 50})
+    rig.rebalance(on="2024-03-11 10:00")
+    rig.rebalance(on="2024-03-12 10:00")
+    assert rig.positions == {}, first.status
+
+
+def test_flatten_is_not_done_while_shares_are_held_for_another_order(on_alpaca):
+    rig = on_alpaca()
+    rig.rebalance({"AAPL": 0.5})
+    rig.alpaca.place("AAPL", "sell", NEVER, qty=100, limit_price=300)
+    start_flatten(rig.trader())
+    outcome = rig.rebalance()
+    assert (outcome.status, bool(rig.book.holdings)) != ("done", True), (outcome.run.notes, rig.alerts)
+
+
+def test_pause_stops_a_flatten_that_is_waiting(on_alpaca, cli):
+    rig = on_alpaca()
+    rig.rebalance({"AAPL": 0.5})
+    rig.go_to("2024-03-09")
+    start_flatten(rig.trader())
+    assert "No order is sent" in cli("pause").out
+    rig.rebalance(on="2024-03-11")
+    assert rig.positions == {"AAPL": 250}
+
+
+def test_no_recovery_notice_while_the_account_is_still_down(on_twin):
+    rig = on_twin(drawdown_halt=0.2)
+    scale_prices(rig.market, "AAPL", 0.75, since="2024-03-05")
+    rig.rebalance({"AAPL": 1.0})
+    rig.rebalance(on="2024-03-05 16:30")
+    rig.rebalance(on="2024-03-06 16:30")
+    assert (rig.titles("recovery"), rig.status["drawdown"]) == ([], pytest.approx(-0.25))
+
+
+def test_a_halt_while_paused_leaves_no_alert_behind(on_alpaca):
+    rig = on_alpaca()
+    rig.rebalance({"AAPL": 0.5})
+    rig.ledger.commit(Pause("by hand"))
+    rig.alpaca.blocked = True
+    rig.rebalance(on="2024-03-04")
+    rig.alpaca.blocked = False
+    rig.rebalance(on="2024-03-05")
+    assert rig.alerts == set()

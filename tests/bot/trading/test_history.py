@@ -69,6 +69,14 @@ def test_the_drag_takes_a_twelfth_each_month(tmp_path):
     assert result.summary()["total_return"] == pytest.approx(0.999**12 - 1, abs=1e-6)
 
 
+def test_the_drag_spares_cash_above_the_capital_limit(tmp_path):
+    source, year = InMemory(steady_market()), (date(2024, 1, 1), date(2024, 12, 31))
+    result = backtest_of(
+        {"AAPL": 0.5}, source, tmp_path, *year, cost_bps=0, annual_drag=0.012, max_capital=10_000
+    )
+    assert result.summary()["total_return"] == pytest.approx(0.999**12 - 1, abs=1e-5)
+
+
 def test_a_holding_whose_bars_stop_becomes_cash_at_its_last_price(tmp_path):
     prices = stocks(20)
     market = steady_market({**prices, "SPY": 500})

@@ -8,6 +8,7 @@ import pytest
 from bot.home import trading_ledger
 from bot.trading.operate import adopt
 from bot.trading.orders import PREFIX
+from broker.base import BrokerUnavailable, OrderRefused
 from storage.errors import LedgerBusy
 from tests.fakes.alpaca import NEVER, Fill, Refusal
 from tests.fakes.alpaca.server import ROUTES
@@ -266,3 +267,54 @@ def test_a_15_name_rebalance_is_quick_and_frugal(on_alpaca):
     assert len(rig.alpaca.requests) - before < 100
     assert (rig.alpaca.now - started).total_seconds() < 4  # on the fake's clock: the waits alone
     assert all(order.client_id.startswith(PREFIX) for order in rig.alpaca.orders)
+
+
+def test_one_empty_positions_reply_does_not_drop_the_sales(on_alpaca):
+    rig = on_alpaca()
+    rig.rebalance({"AAPL": 1.0})
+    rig.go_to("2024-04-01")
+    rig.want({"KO": 1.0})
+    trader, calls = rig.trader(), []
+    real = trader.broker.positions
+
+    def second_reply_is_empty():
+        calls.append(1)
+        return {} if len(calls) == 2 else real()
+
+    trader.broker.positions = second_reply_is_empty
+    first = trader.finish(rig.sleep)
+    rig.rebalance(on="2024-04-02")
+    assert rig.positions == {"KO": 2000}, (first.status, rig.alerts)
+
+
+def test_one_order_that_always_gets_a_500_does_not_block_the_rest(on_alpaca):
+    rig = on_alpaca()
+    rig.want({"AAPL": 0.5, "KO": 0.2})
+    for when in ("2024-03-01 10:00", "2024-03-01 11:00", "2024-03-01 16:30", "2024-03-04", "2024-03-05"):
+        rig.go_to(when)
+        trader = rig.trader()
+        submit = trader.broker.submit
+
+        def poisoned(request, submit=submit):
+            if request.symbol == "AAPL":
+                raise BrokerUnavailable("500")
+            return submit(request)
+
+        trader.broker.submit = poisoned
+        trader.finish(rig.sleep)
+    assert "KO" in rig.positions, (rig.titles("alert"), rig.titles("recovery"))
+
+
+def test_a_sale_refused_for_good_raises_an_alert(on_alpaca):
+    rig = on_alpaca()
+    rig.rebalance({"AAPL": 1.0})
+    rig.go_to("2024-04-01")
+    rig.want({"KO": 1.0})
+    trader = rig.trader()
+
+    def refuse(request):
+        raise OrderRefused("asset AAPL is not active", lasting=True)
+
+    trader.broker.submit = refuse
+    outcome = trader.finish(rig.sleep)
+    assert rig.alerts or outcome.status != "done", outcome.run.notes

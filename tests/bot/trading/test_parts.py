@@ -4,14 +4,15 @@ import re
 from datetime import date
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from bot.errors import UsageError
 from bot.research.backtest import run_backtest
 from bot.settings import load_settings
 from bot.trading.parts import load_parts, parse_blend
-from storage.market.synthetic import InMemory
-from tests.rig import scale_prices, steady_market
+from storage.market.synthetic import InMemory, synthetic_market
+from tests.rig import scale_prices, steady_market, stocks
 
 PLUG_IN_DOC = Path(__file__).parents[3] / "docs" / "strategies" / "plug-ins.md"
 
@@ -99,3 +100,11 @@ def test_a_faulty_plug_in_trades_nothing_and_says_why(cli, data_folder, tmp_path
     assert outcome.code == 2
     assert cause in outcome.message
     assert cli("history", "--json").json == {"runs": []}
+
+
+def test_a_blend_buys_a_young_stock_that_only_one_part_cannot_score(on_twin):
+    market = synthetic_market(date(2021, 1, 1), date(2024, 4, 30), list(stocks(12)))
+    scale_prices(market, "S000", np.nan, until="2023-10-02")
+    rig = on_twin(market=market, strategy="ensemble:0.5,weights:0.5", universe="all", regime_scaling=False)
+    outcome = rig.rebalance({"S000": 1.0})
+    assert "S000" in rig.positions, (outcome.run.targets["S000"], outcome.run.notes)

@@ -105,3 +105,10 @@ def test_changed_settings_wait_for_the_next_period_unless_forced(on_twin):
 )
 def test_what_is_due(day, last, cadence, nth, due):
     assert is_due(date.fromisoformat(day), last, cadence, nth, MarketTape.sessions) is due
+
+
+@pytest.mark.parametrize(("nth", "back"), [(10, "2024-06-03"), (20, "2024-05-01")])
+def test_a_missed_rebalance_is_made_up_whatever_the_rebalance_day(on_twin, nth, back):
+    rig = on_twin(rebalance_day=nth)
+    rig.rebalance({"AAPL": 0.5})
+    assert rig.rebalance({"KO": 0.5}, on=back).status == "done"

@@ -92,9 +92,16 @@ def book():
             {"TSLA": D(-30)},
             {"AAPL": 190.1},
         ),
-        *({"AAPL": DAY}, NOW, {"o": D(4)}, {"p"}, {"NVDA 2024-06-10": "missed"}, {"FB": "META"}),
-        *({"NVDA": (DAY, 0.1)}, EQUITY, 520.5, 1.2, {"AAPL": 138.6}, D("2.00"), {"NVDA": 9.0}),
-        *([r.Receipt(DAY, "dividend", D("0.25"), "AAPL")], {"AAPL": {"x": 1.0}}, {"AAPL": 1.5}, {"x": 2.5}),
+        *({"AAPL": DAY}, NOW, {"o": D(4)}, {"p"}, {"KO": r.Guess(DAY, D(-1), D(0), 50.5, DAY)}),
+        *({"NVDA 2024-06-10"}, {"NVDA 2024-06-10": (D(9), D(0))}, {"SIVB": D(3)}, {"FB": "META"}),
+        *(
+            {"NVDA": (DAY, 0.1)},
+            EQUITY,
+            520.5,
+            {"AAPL": 138.6},
+            [r.Entry(DAY, "AAPL", cash=0.25, kind="dividend")],
+        ),
+        *(1.2, 1.1, {"AAPL": {"x": 1.0}}, {"x": 2.5}),
     )
 
 

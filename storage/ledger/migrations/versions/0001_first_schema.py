@@ -59,6 +59,7 @@ def upgrade() -> None:
         sa.Column("legs", sa.JSON(), nullable=False),
         sa.Column("notes", sa.JSON(), nullable=False),
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("waiting", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("number"),
         sa.UniqueConstraint("id"),
     )
@@ -100,6 +101,7 @@ def upgrade() -> None:
         sa.Column("fee", sa.Text(), nullable=False),
         sa.Column("refusal", sa.String(), nullable=True),
         sa.Column("lasting", sa.Boolean(), nullable=False),
+        sa.Column("sends", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
         sa.PrimaryKeyConstraint("number"),
         sa.UniqueConstraint("client_id"),
