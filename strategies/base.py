@@ -9,7 +9,8 @@ from strategies.settings import StrategySettings
 from strategies.view import MarketView
 
 Cadence = Literal["monthly", "weekly"]
-CLOSES_ONLY = {"open": 1, "high": 1, "low": 1}
+CLOSES_ONLY = dict.fromkeys(("open", "high", "low", "caps", "factors"), 0)
+NAMES_ONLY = CLOSES_ONLY | {"volume": 0, "sectors": 0}
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,9 @@ class Strategy(ABC):
     universe: ClassVar[str] = "large50"
     regime_scaled: ClassVar[bool] = True
     uses_previous: ClassVar[bool] = False  # if not, `previous` is None and dates run in parallel
-    uses_caps: ClassVar[bool] = True  # if not, the view's caps are all NaN, which saves time
     history: int = 252  # sessions in the view
-    brief: ClassVar[Mapping[str, int]] = {}  # price fields of which fewer sessions will do
+    # Fields of the view that need fewer sessions, or with 0 may stay empty. It only saves time and memory.
+    brief: ClassVar[Mapping[str, int]] = {}
     Settings: ClassVar[type[StrategySettings]] = StrategySettings
 
     def __init__(self, settings: Any = None) -> None:

@@ -11,7 +11,6 @@ from strategies.view import MarketView
 
 class Ensemble(Strategy):
     name = "ensemble"
-    uses_caps = False
     brief = CLOSES_ONLY
     Settings: ClassVar[type[EnsembleSettings]] = EnsembleSettings
     settings: EnsembleSettings

@@ -1,6 +1,6 @@
 """The control: the whole universe in equal parts."""
 
-from strategies.base import Selection, Strategy
+from strategies.base import NAMES_ONLY, Selection, Strategy
 from strategies.view import MarketView
 
 
@@ -8,7 +8,7 @@ class Equal(Strategy):
     name = "equal"
     history = 1
     regime_scaled = False
-    uses_caps = False
+    brief = NAMES_ONLY
 
     def select(self, view: MarketView, previous: Selection | None) -> Selection:
         symbols = view.symbols

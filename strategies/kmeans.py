@@ -21,9 +21,8 @@ NO_BETAS = "The data has too few months of Fama-French factors, so the clusters 
 class KMeansMomentum(Strategy):
     name = "kmeans"
     universe = "sp500"
-    uses_caps = False
     history = HISTORY
-    brief = MappingProxyType({"open": MONTH})
+    brief = MappingProxyType({"open": MONTH, "caps": 0})
     Settings = KMeansSettings
     settings: KMeansSettings
 

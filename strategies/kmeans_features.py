@@ -73,8 +73,10 @@ def winsorise(returns: np.ndarray) -> np.ndarray:
 
 def _technical(view: MarketView, columns: np.ndarray) -> list[np.ndarray]:
     frames = (view.high, view.low, view.close, view.adj_close)
-    recent = [frame.to_numpy()[-MONTH:, columns] for frame in (view.open, *frames[:3])]
-    high, low, close, price = bars = [frame.to_numpy().take(columns, axis=1) for frame in frames]
+    recent = [frame.to_numpy()[-MONTH:, columns].astype(float) for frame in (view.open, *frames[:3])]
+    high, low, close, price = bars = [
+        np.asarray(frame.to_numpy().take(columns, axis=1), float) for frame in frames
+    ]
     indicators.close_gaps(*recent)
     indicators.close_gaps(*bars)
     # Scaled to end on the last close, as they do live: adj_close's level embeds later dividends.

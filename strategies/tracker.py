@@ -16,7 +16,6 @@ class Tracker(Strategy):
     universe = "sp500"
     regime_scaled = False
     uses_previous = True
-    uses_caps = False
     brief = CLOSES_ONLY
     history = WINDOW + 1
     Settings = TrackerSettings

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from datetime import date
 
-from strategies.base import Selection, Strategy
+from strategies.base import NAMES_ONLY, Selection, Strategy
 from strategies.errors import StrategyError
 from strategies.view import MarketView
 
@@ -13,7 +13,7 @@ class Weights(Strategy):
     name = "weights"
     history = 1
     regime_scaled = False
-    uses_caps = False
+    brief = NAMES_ONLY
 
     def __init__(self, schedule: Mapping[date, Mapping[str, float]]) -> None:
         """A fixed mix is a schedule whose one date is `date.min`."""

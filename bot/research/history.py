@@ -1,6 +1,9 @@
 """Drives a trader through past sessions: the loop that replay and backtest share."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date, timedelta
 
 from bot.errors import UsageError
@@ -45,17 +48,18 @@ def run_history(
 
     trader.decider.prepare(dates, workers or os.cpu_count() or 1, lambda: tick(DECISION_WEIGHT))
     outcomes, planned, idle = {}, {day for _, day in dates}, True
-    for session in sessions:
-        if daily or session.day in planned or not idle:
-            clock.now = max(clock.now, schedule.trading_starts(session, trader.settings.trade_time))
-            outcome = trader.finish(clock.sleep)
-            idle = not trader.is_due(session.day) and not trader.journal.unfinished_runs(account)
-            if outcome.status != "not_due":
-                outcomes[session.day] = outcome
-        if daily or session is sessions[-1]:
-            clock.now = max(clock.now, session.close + AFTER_CLOSE)
-            trader.finish(clock.sleep)
-        tick()
+    with _seldom_collecting():
+        for session in sessions:
+            if daily or session.day in planned or not idle:
+                clock.now = max(clock.now, schedule.trading_starts(session, trader.settings.trade_time))
+                outcome = trader.finish(clock.sleep)
+                idle = not trader.is_due(session.day) and not trader.journal.unfinished_runs(account)
+                if outcome.status != "not_due":
+                    outcomes[session.day] = outcome
+            if daily or session is sessions[-1]:
+                clock.now = max(clock.now, session.close + AFTER_CLOSE)
+                trader.finish(clock.sleep)
+            tick()
     return outcomes
 
 
@@ -70,3 +74,14 @@ def _rebalance_dates(trader: Trader, sessions: list[Session]) -> list[tuple[date
             period = due
             dates.append((schedule.around(session.open, trader.broker.sessions)[0].day, session.day))
     return dates
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """The journal keeps nearly all that the loop makes, so searching it for garbage is wasted time."""
+    before = gc.get_threshold()
+    gc.set_threshold(2_000_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

@@ -130,7 +130,7 @@ class Decider:
             raise DataUnavailable(
                 f"No decision can be made: no stock of the universe has sound data on {as_of}."
             )
-        view = build_view(market, report.sound, as_of, trade_date, part.strategy.history, type(part.strategy))
+        view = build_view(market, report.sound, as_of, trade_date, part.strategy.history, part.strategy.brief)
         digest = sha256(" ".join(report.sound).encode())
         digest.update(view.adj_close.to_numpy().tobytes())
         selection = select(part, view, previous, {*members, *report.sound})

@@ -1,6 +1,7 @@
 """Loads the market data that the strategies and the holdings need, once and only when asked."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -66,7 +67,9 @@ class Feed:
         universes = [part.universe.symbols(self.source, first, last) for part in self._parts]
         asked = extra.union([BENCHMARK], *(symbols or () for symbols in universes))
         market = self.source.load(None if None in universes else sorted(asked), first - self._history, last)
-        if any(part.strategy.uses_caps for part in self._parts):
+        # Nothing trades at these, and seven digits are plenty for an indicator.
+        market = replace(market, high=market.high.astype(np.float32), low=market.low.astype(np.float32))
+        if any(part.strategy.brief.get("caps") != 0 for part in self._parts):
             market = self._with_snapshot_day(market, first)
         self._first, self._last, self._asked = first, last, asked | market.columns.keys()
         return market

@@ -65,11 +65,11 @@ class MarketTape:
     def payouts(self, symbols: Collection[str], after: date, through: date) -> list[Payout]:
         market = self._feed.market(through, symbols, since=after)
         names = [symbol for symbol in symbols if symbol in market.columns]
-        columns = [market.columns[symbol] for symbol in names]
+        columns = np.array([market.columns[symbol] for symbol in names], dtype=int)
         first, stop = max(market.rows_through(after), 1), market.rows_through(through)
         if first >= stop:
             return []
-        before = forward_fill(market.close[first - 1 : stop - 1, columns])
+        before = forward_fill(market.close[first - 1 : stop - 1].take(columns, axis=1))
         dividends = dividend_yields(market, slice(first, stop), columns) * before
         payouts = [
             Payout(market.days[first + row], "dividend", names[column], dividends.item(row, column))
@@ -83,7 +83,7 @@ class MarketTape:
         return prod(split.ratio for split in market.splits if split.symbol == name and split.day > day)
 
     @staticmethod
-    def _delistings(market: Market, names: list[str], columns: list[int], stop: int) -> list[Payout]:
+    def _delistings(market: Market, names: list[str], columns: np.ndarray, stop: int) -> list[Payout]:
         payouts = []
         for index in np.flatnonzero(np.isnan(market.close[stop - 1, columns])):
             bars = np.flatnonzero(market.close[:, columns[index]] > 0)

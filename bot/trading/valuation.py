@@ -106,7 +106,7 @@ class _Span:
 
     def unpaid_dividends(self) -> np.ndarray:
         """What the holdings of each evening earned the next day, less what the broker paid."""
-        yields = dividend_yields(self._market, self._rows, self._columns.tolist()) * (self._columns >= 0)
+        yields = dividend_yields(self._market, self._rows, self._columns) * (self._columns >= 0)
         return self.values[:-1] * yields - self._paid()
 
 

@@ -1,6 +1,8 @@
 """Cuts a MarketView out of a Market. Every lag and cut-off is applied here, once."""
 
+from collections.abc import Mapping
 from datetime import date, timedelta
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from strategies.view import MarketView
 
 # Kenneth French's library posts a month's factors four to seven weeks after it ends.
 FACTOR_LAG = timedelta(days=55)
+UNREAD = pd.DataFrame()
 NO_FACTORS = pd.DataFrame(columns=FACTORS, index=pd.DatetimeIndex([]), dtype=float)
 
 
@@ -20,34 +23,40 @@ def build_view(
     as_of: date,
     trade_date: date,
     history: int,
-    needs: type[Strategy] = Strategy,
+    brief: Mapping[str, int] = Strategy.brief,
 ) -> MarketView:
     """`symbols`, in the market's spelling, over the `history` sessions that end on `as_of`."""
     stop = market.rows_through(as_of)
     rows = slice(max(stop - history, 0), stop)
     columns = np.array([market.columns[symbol] for symbol in symbols], dtype=int)
-    index = pd.DatetimeIndex(market.dates[rows].astype("datetime64[s]"))
-    names, frames = pd.Index(symbols, dtype=object), {}
-    for name in FIELDS:
-        last = slice(-needs.brief.get(name, history), None)
-        table = getattr(market, name)[rows][last].take(columns, axis=1)
-        frames[name] = pd.DataFrame(
-            table, index if len(table) == len(index) else index[last], names, copy=False
+    index, names = (
+        pd.DatetimeIndex(market.dates[rows].astype("datetime64[s]")),
+        pd.Index(symbols, dtype=object),
+    )
+
+    def field(name: str) -> Any:
+        if (sessions := brief.get(name, history)) == 0:
+            return UNREAD
+        if name == "caps":
+            return pd.Series(_caps(market, columns, stop), names)
+        if name == "sectors":
+            return pd.Series([market.sectors.get(symbol, np.nan) for symbol in symbols], names, dtype=object)
+        if name == "factors":
+            return _published(NO_FACTORS if market.factors is None else market.factors, as_of)
+        table = getattr(market, name)[rows][-sessions:].take(columns, axis=1)
+        return pd.DataFrame(
+            table, index if len(table) == len(index) else index[-sessions:], names, copy=False
         )
-    factors = NO_FACTORS if market.factors is None else market.factors
-    published = factors.index.searchsorted(np.datetime64(as_of - FACTOR_LAG), side="right")
-    return MarketView(
-        as_of=as_of,
-        trade_date=trade_date,
-        benchmark=pd.Series(market.adj_close[rows, market.columns[BENCHMARK]].copy(), index),
-        caps=pd.Series(_caps(market, columns, stop) if needs.uses_caps else np.nan, names),
-        sectors=pd.Series([market.sectors.get(symbol, np.nan) for symbol in symbols], names, dtype=object),
-        factors=pd.DataFrame(
-            factors.to_numpy()[:published].copy(),
-            factors.index.to_numpy()[:published].copy(),
-            factors.columns,
-        ),
-        **frames,
+
+    benchmark = pd.Series(market.adj_close[rows, market.columns[BENCHMARK]].copy(), index)
+    fields = {name: field(name) for name in (*FIELDS, "caps", "sectors", "factors")}
+    return MarketView(as_of, trade_date, benchmark=benchmark, **fields)
+
+
+def _published(factors: pd.DataFrame, as_of: date) -> pd.DataFrame:
+    rows = slice(factors.index.searchsorted(np.datetime64(as_of - FACTOR_LAG), side="right"))
+    return pd.DataFrame(
+        factors.to_numpy()[rows].copy(), factors.index.to_numpy()[rows].copy(), factors.columns
     )
 
 

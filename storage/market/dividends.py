@@ -7,11 +7,11 @@ from storage.market.market import Market
 FLOAT_NOISE = 1e-5  # single-precision prices imply false yields of up to 1e-6
 
 
-def dividend_yields(market: Market, rows: slice, columns: list[int]) -> np.ndarray:
+def dividend_yields(market: Market, rows: slice, columns: np.ndarray) -> np.ndarray:
     """Each session's dividend as a fraction of the last close before it; zero on most."""
     lead = min(rows.start, 10)  # reaches back over a few missing bars
     block = slice(rows.start - lead, rows.stop)
-    close, adjusted = market.close[block, columns], market.adj_close[block, columns]
+    close, adjusted = (table[block].take(columns, axis=1) for table in (market.close, market.adj_close))
     with np.errstate(divide="ignore", invalid="ignore"):
         factor = forward_fill(np.where((close > 0) & (adjusted > 0), adjusted / close, np.nan))
         yields = np.zeros_like(factor)
@@ -34,8 +34,9 @@ def forward_fill(table: np.ndarray) -> np.ndarray:
 
 def _rounding(prices: np.ndarray) -> np.ndarray:
     """By column, the step that an export has rounded prices to: a cent, a hundredth of one, or none."""
-    step = np.zeros(prices.shape[1])
+    step, columns = np.zeros(prices.shape[1]), np.arange(prices.shape[1])
     for decimals in (4, 3, 2):
-        on_grid = ~(np.abs(prices - prices.round(decimals)) > 1e-9).any(axis=0)
-        step[on_grid] = 10.0**-decimals
+        scaled = prices[:, columns] * 10.0**decimals
+        columns = columns[~(np.abs(scaled - np.rint(scaled)) > 1e-5).any(axis=0)]
+        step[columns] = 10.0**-decimals
     return step

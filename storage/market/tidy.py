@@ -31,8 +31,11 @@ class Bars:
     @classmethod
     def of(cls, grid: Grid) -> "Bars":
         names = dict.fromkeys(["close", *FIELDS, *sorted(grid.fields)])
-        with ThreadPoolExecutor(2) as pool:  # decoding and scattering both release the interpreter's lock
-            return cls(grid.dates, grid.symbols, dict(zip(names, pool.map(grid.table, names), strict=True)))
+        # Decoding and scattering release the interpreter's lock. More threads would cost memory.
+        with ThreadPoolExecutor(1) as pool:
+            helped = {name: pool.submit(grid.table, name) for name in list(names)[1::2]}
+            own = {name: grid.table(name) for name in names if name not in helped}
+        return cls(grid.dates, grid.symbols, own | {name: done.result() for name, done in helped.items()})
 
     def market(self, **rest: Any) -> Market:
         fields: dict[str, Any] = {name: self.tables[name] for name in FIELDS}

@@ -35,7 +35,6 @@ class Momentum(Strategy):
     name = "momentum"
     universe = "all"
     regime_scaled = False
-    uses_caps = False
     Settings = MomentumSettings
 
     def select(self, view, previous):
