@@ -78,12 +78,11 @@ def follow_split(
         undo_guess(book, symbol, alerts.today)
     since = sum(entry.shares for entry in book.entries if entry.symbol == symbol and entry.day >= ex_date)
     held = book.holdings.get(symbol, ZERO) - round(Decimal(since), 9)
-    if held <= 0 or (book.last and ex_date <= book.last.day and book.bought.get(symbol, day) >= day):
-        book.splits.add(key_of(split))
-        return []
+    if book.last and ex_date <= book.last.day and book.bought.get(symbol, day) >= day:
+        held = ZERO  # old news, of a stock that was bought since
     ours, theirs = held * (ratio - 1), book.others.get(symbol, ZERO) * (ratio - 1)
     change = shown - accounted_for(book, symbol)
-    applied = abs(change - ours - theirs) < abs(change)
+    applied = held > 0 and abs(change - ours - theirs) < abs(change)
     if not applied and not _price_followed(book, split, prices):
         if day <= as_of:  # the prices had it all along
             book.splits.add(key_of(split))
@@ -96,6 +95,7 @@ def follow_split(
     ]
     if applied:
         _credit(book, symbol, ours, theirs, change, day)
+    if applied or held <= 0:
         return []
     book.owed[key_of(split)] = ours, theirs
     book.entries.append(Entry(day, symbol, -float(ours), kind="error"))
