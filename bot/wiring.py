@@ -129,7 +129,7 @@ def past_bot(
             )
         clock = SimulatedClock(trading_time(start, settings))
         if book := books.get(REPLAY_ACCOUNT):
-            if (reached := schedule.local_day(book.checked_at)) > start:
+            if (reached := calendar.local_day(book.checked_at)) > start:
                 raise UsageError(
                     f"{settings.home} holds a record up to a later date, {reached}. "
                     "Choose that date or one after it, or set KELLYBOT_HOME to another folder."

@@ -162,8 +162,8 @@ def _current_bot(settings: "Settings", now: date | None = None) -> Iterator["Bot
     """The bot on the account that `status` shows: a record made in the past keeps its day and data."""
     from bot.home import REPLAY_ACCOUNT, open_ledger
     from bot.service.upkeep import after_command
-    from bot.trading.schedule import local_day
     from bot.wiring import live_bot, past_bot
+    from storage.market.calendar import local_day
 
     with open_ledger(settings) as ledger:
         book, run = ledger.book(REPLAY_ACCOUNT), ledger.last_run(REPLAY_ACCOUNT, "rebalance")

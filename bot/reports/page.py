@@ -10,7 +10,7 @@ from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
 from bot import formats
-from storage.market.atomic import replacing
+from storage.atomic import replacing
 
 COLOURS = [
     "#2563eb",

@@ -8,10 +8,10 @@ from sqlmodel import col
 from bot.errors import UsageError, did_you_mean
 from bot.research.reasons import why
 from bot.status import describe_run
-from bot.trading.schedule import local_day
 from storage.ledger.database import Ledger
 from storage.ledger.records import Decision, PartDecision, Run
 from storage.ledger.tables import RunRow
+from storage.market.calendar import local_day
 from storage.market.renames import spellings
 from storage.market.symbols import clean_symbol
 

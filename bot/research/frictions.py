@@ -10,8 +10,8 @@ import pandas as pd
 
 from bot.research.backtest import Backtest
 from bot.research.record import Record, Step
-from bot.trading.schedule import local_day
 from storage.ledger.records import Fill
+from storage.market.calendar import local_day
 from storage.market.market import Market
 
 DUST = 0.001  # of the account: a smaller flow explains nothing

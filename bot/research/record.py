@@ -12,10 +12,10 @@ from bot.errors import UsageError
 from bot.research import metrics
 from bot.research.variants import material, vary
 from bot.settings import Settings, setting_name
-from bot.trading.schedule import local_day
 from storage.ledger.database import Ledger
 from storage.ledger.records import Decision, Equity, Fill, OrderRecord, Run
 from storage.ledger.tables import RunRow
+from storage.market.calendar import local_day
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from bot.research.grid import combinations
 from bot.research.trials import Trial, plan_trials
 from bot.research.workers import open_workers
 from bot.settings import Settings
-from storage.market.atomic import replacing
+from storage.atomic import replacing
 from storage.market.market import Progress
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from bot.errors import UsageError
 from broker.base import SHARE_STEP
+from storage.atomic import replacing
 from storage.ledger.database import Ledger
-from storage.market.atomic import replacing
-from storage.market.calendar import NEW_YORK
+from storage.market.calendar import local_day
 
 TRADES = ("date", "time_utc", "symbol", "side", "quantity", "price", "value", "fee", "order")
 EQUITY = ("date", "equity", "cash", "flow", "growth", "growth_with_dividends", "spy_growth")
@@ -23,7 +23,7 @@ def export(ledger: Ledger, account: str, folder: Path) -> dict[Path, int]:
     """Returns the rows written to each file. It replaces an earlier export, and no other file."""
     trades = [
         (
-            *(fill.at.astimezone(NEW_YORK).date(), fill.at, fill.symbol, fill.side, fill.quantity),
+            *(local_day(fill.at), fill.at, fill.symbol, fill.side, fill.quantity),
             *(
                 (fill.value / fill.quantity).quantize(SHARE_STEP).normalize(),
                 fill.value,

@@ -17,6 +17,7 @@ from broker.base import BrokerUnavailable
 from storage.errors import DataUnavailable, LedgerError
 from storage.ledger.engine import WrongLedger
 from storage.ledger.records import FINISHED_RUNS
+from storage.market.calendar import local_day
 
 LOCK_WAIT = 30.0  # seconds for a command to finish
 BREATH = timedelta(seconds=5)
@@ -94,7 +95,7 @@ def _watch_overdue(trader: Trader) -> None:
     closed = schedule.around(trader.now, trader.broker.sessions)[0].day
     if not (last := journal.last_run(str(trader.account), "rebalance")):
         return
-    dragging = last.state not in FINISHED_RUNS and schedule.local_day(last.started_at) < closed
+    dragging = last.state not in FINISHED_RUNS and local_day(last.started_at) < closed
     if journal.pause():
         notices = alerts.resolve("overdue")
     elif dragging or trader.is_due(closed):

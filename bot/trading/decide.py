@@ -126,10 +126,6 @@ class Decider:
         report = quality.check(market, members, as_of)
         if report.defer:
             raise DataUnavailable(f"No decision can be made: {report.defer}.")
-        if members and not report.sound:
-            raise DataUnavailable(
-                f"No decision can be made: no stock of the universe has sound data on {as_of}."
-            )
         view = build_view(market, report.sound, as_of, trade_date, part.strategy.history, part.strategy.brief)
         digest = sha256(" ".join(report.sound).encode())
         digest.update(view.adj_close.to_numpy().tobytes())

@@ -9,7 +9,7 @@ from typing import Literal
 from bot.logs import redact
 from storage.ledger.journal import Journal
 from storage.ledger.records import Notice
-from storage.market.calendar import NEW_YORK
+from storage.market.calendar import local_day
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ class Alerts:
     """An alert is raised once, however long its fault lasts, and resolved once."""
 
     def __init__(self, journal: Journal, now: datetime) -> None:
-        self._journal, self.now, self.today = journal, now, now.astimezone(NEW_YORK).date()
+        self._journal, self.now, self.today = journal, now, local_day(now)
 
     def notice(
         self,

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from bot.trading.book import trade
-from bot.trading.schedule import local_day
 from broker.base import ZERO, Broker, Order, OrderRefused, OrderRequest
 from storage.ledger.journal import Journal
 from storage.ledger.records import LIVE_ORDERS, Book, Fill, OrderRecord
+from storage.market.calendar import local_day
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from bot.trading.feed import last_closes
 from bot.trading.mismatch import refuse_vanishing
 from bot.trading.notices import Alerts
 from bot.trading.orders import IN_FLIGHT, Desk
-from bot.trading.schedule import local_day
 from broker.base import ZERO, Order, Payment, Position, Rename, Split
 from storage.ledger.records import Book, Entry, Guess, Notice
+from storage.market.calendar import local_day
 from storage.market.market import Market
 
 LOOK_BACK = timedelta(days=10)  # payments and corporate actions may be listed late

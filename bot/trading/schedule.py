@@ -4,16 +4,12 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 
 from broker.base import Session
-from storage.market.calendar import NEW_YORK
+from storage.market.calendar import NEW_YORK, local_day
 
 Sessions = Callable[[date, date], list[Session]]
 CUTOFF = timedelta(minutes=10)  # before the close: open orders are cancelled, and none is sent
 LAST_START = timedelta(minutes=30)
 REACH = timedelta(days=12)  # longer than any closure
-
-
-def local_day(now: datetime) -> date:
-    return now.astimezone(NEW_YORK).date()
 
 
 def period_of(day: date, cadence: str) -> str:

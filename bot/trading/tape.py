@@ -37,7 +37,7 @@ class MarketTape:
         return list(symbols)
 
     def prices(self, symbols: Collection[str], now: datetime) -> dict[str, float]:
-        day, completed = now.astimezone(calendar.NEW_YORK).date(), calendar.last_completed(now)
+        day, completed = calendar.local_day(now), calendar.last_completed(now)
         if not any(session.open <= now < session.close for session in self.sessions(day, day)):
             return {symbol: close for symbol, (_, close) in self.closes(symbols, completed).items()}
         if self._live:

@@ -18,6 +18,7 @@ from broker.base import Account, Broker, Clock, Order, Position
 from storage.errors import DataUnavailable
 from storage.ledger.journal import Journal
 from storage.ledger.records import Book, Run
+from storage.market.calendar import local_day
 from storage.market.market import Market
 
 
@@ -30,7 +31,7 @@ class Turn:
         self, broker: Broker, journal: Journal, feed: Feed, settings: Settings, account: str, clock: Clock
     ) -> None:
         self.broker, self.journal, self.feed, self.settings = broker, journal, feed, settings
-        self.clock, self.now, self.today = clock, clock.now, schedule.local_day(clock.now)
+        self.clock, self.now, self.today = clock, clock.now, local_day(clock.now)
         last, self.session, following = schedule.around(self.now, broker.sessions)
         self.as_of = last.day
         self.book = journal.book(account) or Book(account, broker.account().cash, self.now)

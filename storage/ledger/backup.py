@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+from storage.atomic import drafting
 from storage.errors import LedgerError
 
 LEDGER_FILE = "ledger.db"
@@ -25,17 +26,12 @@ def timestamp() -> str:
 
 def copy_ledger(source: Path, target: Path) -> None:
     """One checked file that only its owner can read. `target` appears whole or not at all."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
-    try:
+    with drafting(target) as draft:
         draft.touch(mode=0o600)
         with _connect(source) as original, closing(sqlite3.connect(draft)) as copy:
             original.backup(copy)
             copy.execute("PRAGMA journal_mode=DELETE")
         verify(draft, shown=source)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def keep_backup(home: Path, kind: str, label: str) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from storage.errors import DataError, DataUnavailable
-from storage.market.calendar import NEW_YORK
+from storage.market.calendar import local_day
 from storage.market.feed import Answers, History
 
 IEX_SHARE = 0.03  # of all trading; it varies from 2% to 4%
@@ -55,7 +55,7 @@ class Alpaca:
             return {
                 symbol: float(trade["p"])
                 for symbol, trade in _for_valid(symbols, ask).items()
-                if datetime.fromisoformat(trade["t"]).astimezone(NEW_YORK).date() == day
+                if local_day(datetime.fromisoformat(trade["t"])) == day
             }
 
     def _bars(self, symbols: Sequence[str], start: date, adjustment: str) -> Bars:

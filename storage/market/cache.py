@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
+from storage.atomic import replacing
 from storage.errors import DataError, DataUnavailable
-from storage.market.atomic import replacing
 from storage.market.feed import NO_BARS, History
 from storage.market.grid import Grid, TooLarge
 from storage.market.market import FIELDS

@@ -21,13 +21,17 @@ def sessions(start: date, end: date) -> list[tuple[date, datetime, datetime]]:
     return [_session(index) for index in range(bisect_left(days, start), bisect_right(days, end))]
 
 
+def local_day(moment: datetime) -> date:
+    return moment.astimezone(NEW_YORK).date()
+
+
 def last_day() -> date:
     return date(date.today().year + YEARS_AHEAD, 12, 31)
 
 
 def last_completed(now: datetime) -> date:
     """The latest session that had closed by `now`."""
-    index = bisect_right(_days(), now.astimezone(NEW_YORK).date()) - 1
+    index = bisect_right(_days(), local_day(now)) - 1
     return _days()[index if _session(index)[2] <= now else index - 1]
 
 

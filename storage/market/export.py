@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from storage.market.atomic import replacing
+from storage.atomic import replacing
 from storage.market.market import FIELDS, Market
 
 COLUMNS = ("date", "symbol", *FIELDS)

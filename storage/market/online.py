@@ -55,7 +55,7 @@ class Online:
         self._serving = feeds[0]
 
     def _today(self) -> date:
-        return self._now().astimezone(calendar.NEW_YORK).date()
+        return calendar.local_day(self._now())
 
     def _cache(self, feed: Feed) -> Cache:
         return Cache(self._folder / f"{feed.name.lower()}.parquet")

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from storage.atomic import replacing
 from storage.errors import DataError, DataUnavailable
 from storage.market import factors, wikipedia
-from storage.market.atomic import replacing
 from storage.market.market import FACTORS, Membership
 from storage.market.reference import under_all_names
 
