@@ -17,7 +17,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev .venv/peer/installed
-	$(BIN)/python -m tests.benchmarks --peer .venv/peer/bin/python $(ARGS)
+	$(BIN)/python -m tests.studies.benchmarks --peer .venv/peer/bin/python $(ARGS)
 
 .venv/installed: pyproject.toml deploy/constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,7 @@
 """Kellybot for notebooks and scripts. The commands call these same functions.
 
 Settings come from keywords, the environment and `.env`, in that order; or hand in ready `settings`.
+A function that needs Plotly, joblib or SQLAlchemy imports its module when it is called.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,21 +10,24 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
+from bot.decision.sources import open_source
+from bot.decision.universe import parse_universe
 from bot.errors import UsageError
 from bot.logs import quiet
 from bot.paths import user_path
+from bot.research.audit.audit import Audit, run_audit
+from bot.research.backtest import Backtest, run_backtest
+from bot.research.factors import factors_for
+from bot.research.lineup import Lineup, line_up
 from bot.research.variants import vary
 from bot.settings import Settings, load_settings
+from storage.market.market import FIELDS, Progress
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from bot.research.audit import Audit
-    from bot.research.backtest import Backtest
-    from bot.research.compare import Comparison
-    from bot.research.lineup import Lineup
-    from bot.research.sweep import Sweep
-    from storage.market.market import Progress, Source
+    from bot.research.compare.compare import Comparison
+    from bot.research.sweep.sweep import Sweep
 
 Day = date | str
 
@@ -36,16 +40,11 @@ def prices(
     *,
     settings: Settings | None = None,
     **changes: Any,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """A row per session and a column per symbol. `symbols` is a list, or a universe such as "sp500"."""
-    import pandas as pd
-
-    from bot.universe import parse_universe
-    from storage.market.market import FIELDS
-
     if field not in FIELDS:
         raise UsageError(f"There is no field {field!r}. Choose from {', '.join(FIELDS)}.")
-    source, span = _source(_settings(settings, changes)), (_day(start), _day(end))
+    source, span = open_source(_settings(settings, changes)), (_day(start), _day(end))
     universe = parse_universe(symbols if isinstance(symbols, str) else ",".join(symbols))
     market = source.load(universe.symbols(source, *span), *span)
     if universe.name == "list" and market.unknown:
@@ -64,25 +63,21 @@ def backtest(
     end: Day,
     *,
     settings: Settings | None = None,
-    progress: "Progress | None" = None,
+    progress: Progress | None = None,
     **changes: Any,
-) -> "Backtest":
-    """The trading path over history, on the simulated broker. It never touches the ledger."""
-    from bot.research.backtest import run_backtest
-
+) -> Backtest:
+    """The trading path over history, on the simulator. It never touches the ledger."""
     settings = _settings(settings, changes)
     with quiet():
         return run_backtest(
-            settings, _day(start), _day(end), source=_source(settings, progress), progress=progress
+            settings, _day(start), _day(end), source=open_source(settings, progress), progress=progress
         )
 
 
-def report(path: Path | str, results: "Backtest | Sequence[Backtest] | Mapping[str, Backtest]") -> "Lineup":
+def report(path: Path | str, results: Backtest | Sequence[Backtest] | Mapping[str, Backtest]) -> Lineup:
     """Write the tear sheet of one backtest, or of several side by side. Returns them with their controls."""
+
     from bot.reports.tearsheet import write_tearsheet
-    from bot.research.backtest import Backtest
-    from bot.research.factors import factors_for
-    from bot.research.lineup import line_up
 
     path = report_path(path)
     if not results:
@@ -113,16 +108,14 @@ def audit(
     days: int = 4,
     draws: int = 40,
     settings: Settings | None = None,
-    progress: "Progress | None" = None,
+    progress: Progress | None = None,
     **changes: Any,
-) -> "Audit":
+) -> Audit:
     """Reruns with other `seeds` and rebalance `days`, beside `draws` random portfolios; and a verdict."""
-    from bot.research.audit import run_audit
-
     settings, span = _settings(settings, changes), (_day(start), _day(end))
     with quiet():
         return run_audit(
-            settings, _source(settings), *span, seeds=seeds, days=days, draws=draws, progress=progress
+            settings, open_source(settings), *span, seeds=seeds, days=days, draws=draws, progress=progress
         )
 
 
@@ -135,14 +128,15 @@ def sweep(
     scheduler: str | None = None,
     fresh: bool = False,
     settings: Settings | None = None,
-    progress: "Progress | None" = None,
+    progress: Progress | None = None,
     **changes: Any,
 ) -> "Sweep":
     """A backtest for each combination in `grid`, on `jobs` cores (all by default) or a Dask `scheduler`.
 
     Results are kept in the home, and used again unless `fresh`.
     """
-    from bot.research.sweep import run_sweep
+
+    from bot.research.sweep.sweep import run_sweep
 
     if jobs is not None and jobs < 1:
         raise UsageError("jobs should be at least 1. Leave it out to use all cores.")
@@ -154,8 +148,9 @@ def explain(
     symbol: str, run: Day | None = None, *, settings: Settings | None = None, **changes: Any
 ) -> dict[str, Any]:
     """Why a rebalance did or did not hold `symbol`. `run` is an id or a day; by default, the last."""
-    from bot.home import open_ledger
-    from bot.research.explain import explain_symbol
+
+    from bot.ledger import open_ledger
+    from bot.reports.explain import explain_symbol
 
     with open_ledger(_settings(settings, changes)) as ledger:
         return explain_symbol(ledger, symbol, str(_day(run)) if isinstance(run, date) else run)
@@ -165,13 +160,14 @@ def compare(
     account: str | None = None,
     *,
     settings: Settings | None = None,
-    progress: "Progress | None" = None,
+    progress: Progress | None = None,
     **changes: Any,
 ) -> "Comparison":
     """The ledger's record against a backtest of its dates, under its last run's settings and `changes`."""
-    from bot.home import open_ledger
-    from bot.research.compare import compare_record
-    from bot.research.record import read_record
+
+    from bot.ledger import open_ledger
+    from bot.research.compare.compare import compare_record
+    from bot.research.compare.record import read_record
 
     present = _settings(settings, changes)
     keep = {*changes, *({"data"} & (settings or present).model_fields_set)}
@@ -188,12 +184,6 @@ def _settings(settings: Settings | None, changes: Mapping[str, Any]) -> Settings
     if settings is None:
         return load_settings(changes)
     return vary(settings, **changes) if changes else settings
-
-
-def _source(settings: Settings, progress: "Progress | None" = None) -> "Source":
-    from bot.sources import open_source
-
-    return open_source(settings, progress)
 
 
 def _day(day: Day) -> date:

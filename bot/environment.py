@@ -6,14 +6,15 @@ from difflib import get_close_matches
 from io import StringIO
 from pathlib import Path
 
-from charset_normalizer import from_path
 from dotenv.parser import parse_stream
 
 from bot.errors import UsageError
+from storage.errors import DataError
+from storage.text import read_text
 
 PREFIX = "KELLYBOT_"
 ENV_FILE = Path(".env")
-MAX_ENV_BYTES = 1_000_000
+ENV_LIMIT_MB = 1
 
 
 def variable(name: str) -> str:
@@ -43,13 +44,12 @@ def read_variables(known: Collection[str], env_file: Path = ENV_FILE) -> dict[st
 def _read_env_file(path: Path) -> dict[str, str]:
     if not path.is_file():
         return {}
-    if path.stat().st_size > MAX_ENV_BYTES:
-        raise UsageError(f"{path} is over 1 MB, too large to be a settings file.")
-    # Among all the encodings there are, a short file is often guessed wrong.
-    if (text := from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()) is None:
-        raise UsageError(f"{path} is not a text file. Save it as plain text.")
+    try:
+        text = read_text(path, ENV_LIMIT_MB)
+    except DataError as error:
+        raise UsageError(str(error)) from None
     variables = {}
-    for binding in parse_stream(StringIO(str(text), newline=None)):
+    for binding in parse_stream(StringIO(text)):
         if binding.error or (binding.key and binding.value is None):
             found, line = binding.original  # it starts with any blank lines above
             line += found[: len(found) - len(found.lstrip())].count("\n")

@@ -15,3 +15,11 @@ def percent(ratio: float | None, *, signed: bool = False) -> str:
 
 def shares(quantity: float | Decimal | None) -> str:
     return MISSING if quantity is None else f"{quantity:,.4f}".rstrip("0").rstrip(".")
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    return MISSING if value is None else f"{value:z.{digits}f}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

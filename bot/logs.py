@@ -6,12 +6,9 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cached_property
 from traceback import format_exception
 from urllib.parse import unquote
 
-current_run: ContextVar[str | None] = ContextVar("current_run", default=None)
 _hidden: set[str] = set()
 MIN_SECRET = 6  # hiding shorter strings would mangle ordinary words
 SECRET_PARTS = (
@@ -40,7 +37,7 @@ def redact(text: str) -> str:
 
 def start_logging(level: str, secrets: Iterable[str]) -> None:
     hide(secrets)
-    handler = _Handler()
+    handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     # Libraries stay at warnings whatever the level: their debug output holds URLs and headers.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
@@ -62,35 +59,18 @@ def quiet() -> Iterator[None]:
         logging.disable(before)
 
 
-class _Handler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        """Looks up standard error each time, as a progress bar swaps it. A dead log stops no trade."""
-        try:
-            sys.stderr.write(f"{self.format(record)}\n")
-        except Exception:  # noqa: BLE001
-            self.handleError(record)
-
-
 class _Formatter(logging.Formatter):
-    @cached_property
-    def _structlog(self) -> logging.Formatter:
+    def format(self, record: logging.LogRecord) -> str:
         import structlog  # at the first record: most commands log nothing
 
-        stamp = structlog.processors.TimeStamper(fmt="iso")
-        chain: list[structlog.typing.Processor] = [
-            structlog.stdlib.add_log_level,
-            structlog.stdlib.ExtraAdder(),
-            stamp,
-        ]
-        renderer = (
-            structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else structlog.processors.JSONRenderer()
+        formatter = structlog.stdlib.ProcessorFormatter(
+            structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else structlog.processors.JSONRenderer(),
+            foreign_pre_chain=[
+                structlog.contextvars.merge_contextvars,
+                structlog.stdlib.add_log_level,
+                structlog.stdlib.ExtraAdder(),
+                structlog.processors.TimeStamper(fmt="iso"),
+                structlog.processors.format_exc_info,
+            ],
         )
-        return structlog.stdlib.ProcessorFormatter(
-            foreign_pre_chain=[*chain, structlog.processors.format_exc_info],
-            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, renderer],
-        )
-
-    def format(self, record: logging.LogRecord) -> str:
-        if run := current_run.get():
-            record.run = run
-        return redact(self._structlog.format(record))
+        return redact(formatter.format(record))

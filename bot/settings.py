@@ -13,10 +13,11 @@ from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from bot.blend import is_plugin
 from bot.environment import ENV_FILE, PREFIX, read_variables, setting_name, variable
 from bot.errors import UsageError, did_you_mean
 from bot.paths import user_path
-from strategies.settings import BuiltInSettings
+from strategies.catalog import BuiltInSettings
 
 ALPACA_HOSTS = {"apca_api_base_url": "paper-api.alpaca.markets", "apca_api_data_url": "data.alpaca.markets"}
 HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*|[\da-fA-F]*:[\da-fA-F]*:[\w:.%]*", re.ASCII)  # or IPv6
@@ -223,7 +224,7 @@ def describe_problems(error: ValidationError) -> str:
 
 
 def _validated(values: dict[str, Any]) -> Settings:
-    if ".py:" not in str(values.get("strategy")):  # else checked once the plug-in has named its own
+    if not is_plugin(str(values.get("strategy"))):  # else checked once the plug-in has named its own
         refuse_unknown(values)
     try:
         return Settings(**values)

@@ -1,1 +1,1 @@
-"""The broker protocol, Alpaca's paper account and its simulated twin."""
+"""The broker protocol, Alpaca's paper account and its simulator."""

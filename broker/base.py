@@ -36,11 +36,11 @@ class AccessDenied(BrokerError):
 
 
 class OrderRefused(BrokerError):
-    """The broker said no, and no order exists. `lasting` means that trying again will not help."""
+    """The broker said no, and no order exists. `permanent` means that trying again will not help."""
 
-    def __init__(self, message: str, *, lasting: bool) -> None:
+    def __init__(self, message: str, *, permanent: bool) -> None:
         super().__init__(message)
-        self.lasting = lasting
+        self.permanent = permanent
 
 
 class Clock(NamedTuple):

@@ -1,10 +1,12 @@
 """What a strategy is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any, ClassVar, Literal
 
+from strategies.pictures import Picture
 from strategies.settings import StrategySettings
 from strategies.view import MarketView
 
@@ -36,8 +38,8 @@ class Strategy(ABC):
     regime_scaled: ClassVar[bool] = True
     uses_previous: ClassVar[bool] = False  # if not, `previous` is None and dates run in parallel
     history: int = 252  # sessions in the view
-    # Fields of the view that need fewer sessions, or with 0 may stay empty. It only saves time and memory.
-    brief: ClassVar[Mapping[str, int]] = {}
+    # Sessions by field of the view, where fewer than `history` do. With 0 it is neither built nor downloaded.
+    lookback: ClassVar[Mapping[str, int]] = {}
     Settings: ClassVar[type[StrategySettings]] = StrategySettings
 
     def __init__(self, settings: Any = None) -> None:
@@ -45,3 +47,21 @@ class Strategy(ABC):
 
     @abstractmethod
     def select(self, view: MarketView, previous: Selection | None) -> Selection: ...
+
+    def pictures(self, selections: Sequence[tuple[date, Selection]]) -> list[Picture]:
+        """What a tear sheet draws of a backtest's selections, each given with its `as_of`, oldest first."""
+        return []
+
+
+class Explanation:
+    """Puts a stored selection into words. It stands apart from the strategy, so that it imports no maths."""
+
+    passed_over: ClassVar[str | None] = "the strategy passed it over"  # why a member may be missing from one
+
+    def why(self, symbol: str, selection: Selection) -> str | None:
+        """Why the stock got a weight, or none, as a clause."""
+        return None
+
+    def symbols(self, selection: Selection) -> set[str]:
+        """The stocks that the selection says anything about."""
+        return {*(selection.probabilities or ()), *(selection.weights or ()), *selection.reasons}

@@ -1,21 +1,39 @@
-"""The built-in strategies by name, imported only when asked for."""
+"""The built-in strategies by name. Their maths is imported only when one is asked for."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
 
-if TYPE_CHECKING:
-    from strategies.base import Strategy
+from strategies.base import Explanation, Strategy
+from strategies.clustered.explanation import ClusteredExplanation
+from strategies.clustered.settings import ClusteredSettings
+from strategies.ensemble.explanation import EnsembleExplanation
+from strategies.equal import EqualExplanation
+from strategies.kmeans.explanation import KMeansExplanation
+from strategies.kmeans.settings import KMeansSettings
+from strategies.replicate.explanation import ReplicateExplanation
+from strategies.replicate.settings import ReplicateSettings
+from strategies.tracker.explanation import TrackerExplanation
+from strategies.tracker.settings import TrackerSettings
+from strategies.weights import WeightsExplanation
 
-BUILT_IN = {
-    "ensemble": "Ensemble",
-    "kmeans": "KMeansMomentum",
-    "replicate": "Replicate",
-    "clustered": "Clustered",
-    "tracker": "Tracker",
-    "equal": "Equal",
-    "weights": "Weights",
+BUILT_IN: dict[str, tuple[str, Explanation]] = {
+    "ensemble": ("ensemble.strategy:Ensemble", EnsembleExplanation()),
+    "kmeans": ("kmeans.strategy:KMeansMomentum", KMeansExplanation()),
+    "replicate": ("replicate.strategy:Replicate", ReplicateExplanation()),
+    "clustered": ("clustered.strategy:Clustered", ClusteredExplanation()),
+    "tracker": ("tracker.strategy:Tracker", TrackerExplanation()),
+    "equal": ("equal:Equal", EqualExplanation()),
+    "weights": ("weights:Weights", WeightsExplanation()),
 }
 
 
-def built_in(name: str) -> "type[Strategy]":
-    return getattr(import_module(f"strategies.{name}"), BUILT_IN[name])
+class BuiltInSettings(ClusteredSettings, KMeansSettings, ReplicateSettings, TrackerSettings):
+    """The settings of all the built-in strategies."""
+
+
+def built_in(name: str) -> type[Strategy]:
+    return resolve_name(f"strategies.{BUILT_IN[name][0]}")
+
+
+def explanation(name: str | None) -> Explanation:
+    """A built-in strategy's, or the plain one that serves any plug-in."""
+    return BUILT_IN[name][1] if name in BUILT_IN else Explanation()

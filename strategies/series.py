@@ -9,12 +9,9 @@ MONTH, YEAR = 21, 252
 MAX_GAP = 5  # missing bars that the last price may bridge
 
 
-def bridged(values: np.ndarray, limit: int | None = MAX_GAP) -> np.ndarray:
-    """A copy in which each value is carried over up to `limit` missing bars, or over any number if None."""
-    filled, gappy = values.copy(), np.isnan(values).any(axis=0)
-    if gappy.any():
-        filled[:, gappy] = pd.DataFrame(values[:, gappy]).ffill(limit=limit).to_numpy()
-    return filled
+def forward_fill(values: np.ndarray, limit: int | None = None) -> np.ndarray:
+    """Each value carried over the missing bars after it, or over at most `limit` of them."""
+    return pd.DataFrame(values).ffill(limit=limit).to_numpy() if np.isnan(values).any() else values
 
 
 def daily_returns(prices: np.ndarray) -> np.ndarray:

@@ -1,9 +1,13 @@
 """The market as it was known at one close."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from datetime import date
+from typing import TYPE_CHECKING
 
-import pandas as pd
+if TYPE_CHECKING:  # notices explain selections without loading pandas
+    import pandas as pd
 
 
 @dataclass(frozen=True)

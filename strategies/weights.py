@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from datetime import date
 
-from strategies.base import NAMES_ONLY, Selection, Strategy
+from strategies.base import NAMES_ONLY, Explanation, Selection, Strategy
 from strategies.errors import StrategyError
 from strategies.view import MarketView
 
@@ -13,7 +13,7 @@ class Weights(Strategy):
     name = "weights"
     history = 1
     regime_scaled = False
-    brief = NAMES_ONLY
+    lookback = NAMES_ONLY
 
     def __init__(self, schedule: Mapping[date, Mapping[str, float]]) -> None:
         """A fixed mix is a schedule whose one date is `date.min`."""
@@ -34,3 +34,8 @@ class Weights(Strategy):
 
     def select(self, view: MarketView, previous: Selection | None) -> Selection:
         return Selection(weights=self.on(view.trade_date))
+
+
+class WeightsExplanation(Explanation):
+    def why(self, symbol: str, selection: Selection) -> str | None:
+        return f"the weights file gives it {'a' if (selection.weights or {}).get(symbol) else 'no'} weight"

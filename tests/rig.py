@@ -7,16 +7,17 @@ from decimal import Decimal
 
 import numpy as np
 
-from bot.home import open_ledger
+from bot.decision.decider import build_decider
+from bot.ledger import open_ledger
+from bot.reports.status import read_status
 from bot.settings import load_settings
-from bot.status import read_status
-from bot.trading.tape import MarketTape
+from bot.simulation.clock import SimulatedClock
+from bot.simulation.market import SimulatedMarket
 from bot.trading.trader import Trader
-from bot.wiring import SimulatedClock, build_decider
 from broker.base import floor_shares
-from broker.simulated import SimulatedBroker
+from broker.simulated.broker import SimulatedBroker
 from storage.market import calendar
-from storage.market.market import Market, StockSplit
+from storage.market.market import Market, Split
 from storage.market.synthetic import InMemory
 from tests.fakes.alpaca import FakeAlpaca, Fill
 
@@ -123,8 +124,8 @@ class AlpacaRig(Rig):
     lowest_cash = property(lambda self: self.alpaca.lowest_cash)
 
 
-class SlowTwin(SimulatedBroker):
-    """The twin, with fills that are late or partial as the rig says."""
+class SlowSimulator(SimulatedBroker):
+    """The simulator, with fills that are late or partial as the rig says."""
 
     def _work(self, order, request, price):
         fill = self.rig.fill_for(order)
@@ -139,7 +140,7 @@ class SlowTwin(SimulatedBroker):
         return order
 
 
-class TwinRig(Rig):
+class SimulatorRig(Rig):
     def start(self, prices, now, cash):
         self.clock, self.lowest_cash = SimulatedClock(moment(now)), cash
         self.sleep = self.clock.sleep
@@ -147,18 +148,18 @@ class TwinRig(Rig):
 
     def broker(self, decider=None, ledger=None):
         tape, settings = (
-            MarketTape((decider or build_decider(self.settings, self.source)).feed),
+            SimulatedMarket((decider or build_decider(self.settings, self.source)).loader),
             self.settings,
         )
-        twin = SlowTwin(
+        simulator = SlowSimulator(
             tape,
             self.clock,
             cash=settings.starting_cash,
             cost_bps=settings.cost_bps,
             store=ledger or self.ledger,
         )
-        twin.rig = self
-        return twin
+        simulator.rig = self
+        return simulator
 
     def go_to(self, when):
         self.clock.now = moment(when)
@@ -227,6 +228,4 @@ class Fuse:
 def rescale_history(rig, day, ratio, symbol="AAPL"):
     """What a vendor does on a split's ex-date."""
     scale_prices(rig.market, symbol, 1 / ratio)
-    rig.source = InMemory(
-        replace(rig.market, splits=(StockSplit(symbol, date.fromisoformat(day), float(ratio)),))
-    )
+    rig.source = InMemory(replace(rig.market, splits=(Split(symbol, date.fromisoformat(day), float(ratio)),)))

@@ -1,1 +1,1 @@
-"""The `kellybot` command. Modules here import heavy libraries only inside a command."""
+"""The `kellybot` command. `main` imports a command's module when that command is run."""

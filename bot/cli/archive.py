@@ -1,37 +1,32 @@
 """Commands that copy the record: backup, restore and export."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from bot.cli import options as opt
-from bot.cli.operate import LOCK_WAIT, Yes
+from bot.cli.options import with_settings
 from bot.cli.output import confirm, print_json, say
-from bot.cli.records import Account, known_account
 from bot.errors import UsageError
+from bot.home import LOCK_WAIT
+from bot.ledger import known_account, open_ledger
 from bot.paths import user_path
+from bot.reports.export import export as write_files
+from bot.settings import Settings
+from storage.ledger import backup as backups
+from storage.ledger.backup import copy_ledger, ledger_files, timestamp
+from storage.ledger.engine import refuse_newer
+from storage.ledger.lock import hold_lock
 
-if TYPE_CHECKING:
-    from bot.settings import Settings
 
-app = typer.Typer()
-
-
-@app.command()
 def backup(
     path: Annotated[str, typer.Argument(metavar="PATH", help="A new file, or a folder for a dated one.")],
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     assignments: opt.Set = None,
     as_json: opt.Json = False,
 ) -> None:
-    """Copy the ledger, also while the daemon runs.
-
-    \b
-    Example: kellybot backup ~/backups/
-    """
-    from storage.ledger.backup import copy_ledger, ledger_files, timestamp
-
+    """Example: kellybot backup ~/backups/"""
     files = ledger_files(_on_sqlite(assignments, "pg_dump").home.resolve())
     target = user_path(path).resolve()
     if target.is_dir() or path.endswith("/"):
@@ -47,53 +42,38 @@ def backup(
         say(f"Backed up the ledger to {target}")
 
 
-@app.command()
 def restore(
     path: Annotated[Path, typer.Argument(metavar="PATH", help="A backup file.")],
-    yes: Yes = False,
+    yes: opt.Yes = False,
     assignments: opt.Set = None,
 ) -> None:
-    """Put a backup in the ledger's place; stop the daemon first.
+    """The ledger that was there is kept in the home's backups folder.
 
-    The ledger that was there is kept in the home's backups folder.
-
-    \b
     Example: kellybot restore ~/backups/kellybot.db
     """
-    from storage.ledger import backup as backups
-    from storage.ledger.engine import refuse_newer
-    from storage.ledger.lock import hold_lock
-
     home, path = _on_sqlite(assignments, "pg_restore").home, user_path(path)
     refuse_newer(backups.verify(path))
     if not yes:
         confirm(f"Replace the ledger in {home}?")
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
     with hold_lock(home / "daemon.lock"), hold_lock(home / "trading.lock", LOCK_WAIT):
-        aside = backups.restore(path, home)
+        replaced = backups.restore(path, home)
     say("Restored. If the bot has traded at Alpaca since that backup, it halts until `kellybot adopt`.")
-    if aside:
-        say(f"The ledger that was there is in {aside}")
+    if replaced:
+        say(f"The ledger that was there is in {replaced}")
 
 
-@app.command()
+@with_settings()
 def export(
+    settings: Settings,
     folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where the two files go.")] = Path(),
-    account: Account = None,
-    assignments: opt.Set = None,
+    account: opt.Account = None,
     as_json: opt.Json = False,
 ) -> None:
-    """Write trades.csv and equity.csv.
-
-    \b
-    Example: kellybot export records/
-    """
-    from bot.home import open_ledger
-    from bot.service.export import export as write_files
-
+    """Example: kellybot export records/"""
     if folder.is_file() or (folder.suffix.lower() == ".csv" and not folder.is_dir()):
         raise UsageError(f"Give a folder, not the file {folder}: the export is trades.csv and equity.csv.")
-    with open_ledger(opt.settings_from(assignments)) as ledger:
+    with open_ledger(settings) as ledger:
         written = write_files(
             ledger, known_account(ledger, account) or ledger.account() or "", user_path(folder)
         )
@@ -104,7 +84,7 @@ def export(
             say(f"Wrote {rows} rows to {path}")
 
 
-def _on_sqlite(assignments: list[str] | None, tool: str) -> "Settings":
+def _on_sqlite(assignments: list[str] | None, tool: str) -> Settings:
     settings = opt.settings_from(assignments)
     if settings.database_url:
         raise UsageError(f"The ledger is in PostgreSQL (KELLYBOT_DATABASE_URL). Use {tool} for it.")

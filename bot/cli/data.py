@@ -2,19 +2,22 @@
 
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from bot.cli.options import Data, Json, Set, Strategy, Universe, day_option, settings_from
+from bot.cli.options import Json, day_option, with_settings
 from bot.cli.output import print_json, print_table, progress_bar, say
+from bot.decision.inventory import Inventory, refuse_as_output, take_inventory
+from bot.decision.sources import data_path
 from bot.paths import user_path
+from bot.settings import Settings
+from storage.market import quality
+from storage.market.files.export import export_bars
+from storage.market.quality import survey
+from storage.wording import some
 
-if TYPE_CHECKING:
-    from bot.inventory import Inventory
-    from bot.settings import Settings
-
-app = typer.Typer(
+data = typer.Typer(
     help="Download, check and export market data.\n\nExample: kellybot data check", no_args_is_help=True
 )
 
@@ -24,24 +27,15 @@ AsOf = Annotated[date | None, day_option("--as-of", "The close to judge. Default
 MOST_ROWS = 25
 
 
-@app.command()
-def update(
-    start: Start = None,
-    data: Data = None,
-    strategy: Strategy = None,
-    universe: Universe = None,
-    assignments: Set = None,
-    json: Json = False,
-) -> None:
+@data.command()
+@with_settings("data", "strategy", "universe")
+def update(settings: Settings, start: Start = None, json: Json = False) -> None:
     """Bring the cache of prices up to date.
 
     Other commands do this as they need to. Exits 1 if a download failed.
 
     Example: kellybot data update --universe sp500 --start 2015-01-01
     """
-    from bot.sources import data_path
-
-    settings = settings_from(assignments, data=data, strategy=strategy, universe=universe)
     inventory = _load(settings, start, None)
     summary = _summary(inventory)
     if json:
@@ -53,25 +47,15 @@ def update(
     raise typer.Exit(1 if summary["failed"] else 0)
 
 
-@app.command()
-def check(
-    as_of: AsOf = None,
-    data: Data = None,
-    strategy: Strategy = None,
-    universe: Universe = None,
-    assignments: Set = None,
-    json: Json = False,
-) -> None:
+@data.command()
+@with_settings("data", "strategy", "universe")
+def check(settings: Settings, as_of: AsOf = None, json: Json = False) -> None:
     """Run the quality gate, and list jumps and gaps.
 
     Exits 1 if a rebalance would be deferred on this data.
 
     Example: kellybot data check --data prices/ --as-of 2024-05-31
     """
-    from storage.market import quality
-    from storage.market.survey import survey
-
-    settings = settings_from(assignments, data=data, strategy=strategy, universe=universe)
     inventory = _load(settings, None, as_of)
     members, found = inventory.members(), survey(inventory.market)
     gate = quality.check(inventory.market, members, inventory.end)
@@ -93,15 +77,13 @@ def check(
     raise typer.Exit(1 if gate.defer else 0)
 
 
-@app.command()
+@data.command()
+@with_settings("data", "strategy", "universe")
 def export(
+    settings: Settings,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The CSV file to write.")],
     start: Start = None,
     end: End = None,
-    data: Data = None,
-    strategy: Strategy = None,
-    universe: Universe = None,
-    assignments: Set = None,
     json: Json = False,
 ) -> None:
     """Write the universe's bars, and SPY's, as one CSV file.
@@ -110,10 +92,6 @@ def export(
 
     Example: kellybot data export prices.csv --universe AAPL,MSFT
     """
-    from bot.inventory import refuse_as_output
-    from storage.market.export import export_bars
-
-    settings = settings_from(assignments, data=data, strategy=strategy, universe=universe)
     target = user_path(file).resolve()
     refuse_as_output(target, settings)
     inventory = _load(settings, start, end, former=True)
@@ -127,14 +105,12 @@ def export(
     raise typer.Exit(1 if summary["failed"] else 0)
 
 
-def _load(settings: "Settings", start: date | None, end: date | None, *, former: bool = False) -> "Inventory":
-    from bot.inventory import take_inventory
-
+def _load(settings: Settings, start: date | None, end: date | None, *, former: bool = False) -> Inventory:
     with progress_bar("Loading prices") as progress:
         return take_inventory(settings, start, end, progress, former=former)
 
 
-def _summary(inventory: "Inventory") -> dict[str, Any]:
+def _summary(inventory: Inventory) -> dict[str, Any]:
     market = inventory.market
     return {
         "symbols": len(market.symbols),
@@ -148,8 +124,6 @@ def _summary(inventory: "Inventory") -> dict[str, Any]:
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-    from storage.market.wording import some
-
     say("Symbols: {symbols:,}. Bars: {bars:,}, from {start} to {end}.".format(**summary))
     if summary["unknown"]:
         say(f"Not in this source: {some(summary['unknown'], MOST_ROWS)}.")
@@ -158,8 +132,6 @@ def _print_summary(summary: dict[str, Any]) -> None:
 
 
 def _print_check(result: dict[str, Any]) -> None:
-    from storage.market.wording import some
-
     _print_summary(result)
     for title, findings in (("Neither bought nor sold", result["bad"]), ("Worth a look", result["warnings"])):
         by_reason: dict[str, list[str]] = {}

@@ -1,17 +1,81 @@
-"""The `kellybot` entry point. It readies the process, and Ctrl-C, before any slow import."""
+"""The `kellybot` entry point: it imports the command that was asked for, runs it, and sets the exit code."""
 
 import atexit
 import gc
-import io
 import os
-import signal
 import sys
-from _thread import interrupt_main
-from collections.abc import Iterator
-from contextlib import contextmanager
-from threading import Timer
+from importlib import import_module
+from inspect import getdoc
+from typing import Any
 
-INTERRUPTED = 130
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from bot.cli.output import say
+from bot.errors import TEMPORARY_ERRORS, USER_ERRORS, describe
+from bot.logs import redact
+
+# Each command's module in bot.cli, and what it does. Its docstring is the rest of its help.
+COMMANDS = {
+    "demo": ("demo", "Trade two years of a synthetic market, offline."),
+    "init": ("init", "Write a commented .env in this folder."),
+    "doctor": ("doctor", "Check the settings, keys, data, database and notices."),
+    "rebalance": ("trade", "Do the rebalance that is due; safe to repeat."),
+    "replay": ("trade", "Run the daemon's jobs over history, into the ledger."),
+    "run": ("daemon", "Run the daemon: trade when due, notify, serve the dashboard."),
+    "health": ("daemon", "Ask the running daemon whether it is making progress."),
+    "status": ("status", "Show the holdings, the cash, the return and any alerts."),
+    "history": ("status", "List past runs, or show one run's orders."),
+    "explain": ("research.explain", "Show why a rebalance did or did not pick a stock."),
+    "pause": ("pause", "Stop trading before the next order; holdings stay."),
+    "resume": ("pause", "Trade again after a pause, a flatten or a drawdown halt."),
+    "flatten": ("manual", "Sell all that the bot holds, and pause."),
+    "adopt": ("manual", "Hand your shares to the bot, or end a halt over them."),
+    "write-off": ("manual", "Settle a holding that cannot be sold."),
+    "backup": ("archive", "Copy the ledger, also while the daemon runs."),
+    "restore": ("archive", "Put a backup in the ledger's place."),
+    "export": ("archive", "Write the record as CSV files."),
+    "backtest": ("research.backtest", "Run a strategy over history; never touches the ledger."),
+    "audit": ("research.audit", "Say whether a strategy's edge can be told from luck."),
+    "sweep": ("research.sweep", "Backtest a grid of settings, and measure the overfitting."),
+    "compare": ("research.compare", "Split the gap between the account and its backtest."),
+    "regime": ("research.regime", "Show the market regime, and how it scales positions."),
+    "clusters": ("research.clusters", "Find groups of stocks that move together, and test them."),
+    "data": ("data", "Download, check and export market data."),
+}
+
+
+class LazyCommands(TyperGroup):
+    """Lists the commands without importing them, since most of them need pandas or SQLAlchemy."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        for name, (_, summary) in COMMANDS.items():
+            self.add_command(TyperCommand(name, short_help=summary))
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, _, rest = super().resolve_command(ctx, args)
+        name, (module, summary) = str(name), COMMANDS[str(name)]
+        found, loaded = (
+            getattr(import_module(f"bot.cli.{module}"), name.replace("-", "_")),
+            typer.Typer(**STYLE),
+        )
+        if isinstance(found, typer.Typer):
+            loaded.add_typer(found, name=name)
+        else:
+            loaded.command(name, help=f"{summary}\n\n{getdoc(found)}")(found)
+        return name, typer.main.get_group(loaded).commands[name], rest
+
+
+STYLE: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False, "rich_markup_mode": None}
+app = typer.Typer(
+    cls=LazyCommands,
+    callback=lambda: None,
+    help="Paper-trade a stock strategy forward, unattended. Start with: kellybot demo",
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    **STYLE,
+)
 
 
 def main() -> None:
@@ -22,50 +86,8 @@ def main() -> None:
     # Nearly all that a command builds lives until it ends, so searching it for garbage is wasted time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    with _quiet_ctrl_c():
-        _mend_streams()
-        from bot.cli.app import run
-
-        run()
-
-
-@contextmanager
-def _quiet_ctrl_c() -> Iterator[None]:
-    """Whatever error follows Ctrl-C is its doing: an interrupted import may raise anything."""
-    pressed, report = False, sys.unraisablehook
-
-    def interrupt(*_: object) -> None:
-        nonlocal pressed
-        pressed = True
-        raise KeyboardInterrupt
-
-    def press_again(lost: "sys.UnraisableHookArgs") -> None:
-        """Python prints and drops an interrupt that lands in a finalizer."""
-        if isinstance(lost.exc_value, KeyboardInterrupt):
-            Timer(0.01, interrupt_main).start()
-        else:
-            report(lost)
-
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job ignores it
-        signal.signal(signal.SIGINT, interrupt)
-    sys.unraisablehook = press_again
     try:
-        yield
-    except BaseException:
-        if pressed:
-            sys.exit(INTERRUPTED)
-        raise
-    finally:
-        sys.unraisablehook = report
-        if signal.getsignal(signal.SIGINT) is interrupt:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-        atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)  # by then there is nothing left to stop
-
-
-def _mend_streams() -> None:
-    """A closed stream acts as an empty one, and a character that the locale lacks is escaped."""
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")
+        app(prog_name="kellybot")
+    except USER_ERRORS as error:
+        say(redact(f"Error: {describe(error)}"), error=True)
+        sys.exit(1 if isinstance(error, TEMPORARY_ERRORS) else 2)

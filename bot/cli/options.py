@@ -1,14 +1,29 @@
 """Options that several commands share, and how they become settings."""
 
+from collections.abc import Callable
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any
 
 import typer
 
 from bot.errors import UsageError
+from bot.logs import start_logging
+from bot.settings import Settings, load_settings
 
-if TYPE_CHECKING:
-    from bot.settings import Settings
+Data = Annotated[str | None, typer.Option("--data", help="yahoo, alpaca, or a file or folder of prices.")]
+Strategy = Annotated[str | None, typer.Option("--strategy", help="A name, a blend, or file.py:Class.")]
+Universe = Annotated[
+    str | None, typer.Option("--universe", help="large50, sp500, all, a comma list or a file.")
+]
+Set = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change any setting; may be repeated.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Account = Annotated[
+    str | None, typer.Option("--account", help="An earlier account, in place of the last used.")
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
 def parse_day(text: str) -> date:
@@ -24,24 +39,12 @@ def day_option(name: str, help: str) -> Any:
     return typer.Option(name, help=help, parser=parse_day, metavar="DATE", show_default=False)
 
 
-Data = Annotated[str | None, typer.Option("--data", help="yahoo, alpaca, or a file or folder of prices.")]
-Strategy = Annotated[str | None, typer.Option("--strategy", help="A name, a blend, or file.py:Class.")]
-Universe = Annotated[
-    str | None, typer.Option("--universe", help="large50, sp500, all, a comma list or a file.")
-]
-Set = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change any setting; may be repeated.")
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Start = Annotated[date, day_option("--start", "First day.")]
 End = Annotated[date, day_option("--end", "Last day.")]
 
 
-def settings_from(assignments: list[str] | None = None, **flags: Any) -> "Settings":
+def settings_from(assignments: list[str] | None = None, **flags: Any) -> Settings:
     """Settings under `--set` and named flags (None if not given). Starts logging, with secrets hidden."""
-    from bot.logs import start_logging
-    from bot.settings import load_settings
-
     values = {}
     for assignment in assignments or ():
         name, equals, value = assignment.partition("=")
@@ -51,3 +54,27 @@ def settings_from(assignments: list[str] | None = None, **flags: Any) -> "Settin
     settings = load_settings(values | {k: v for k, v in flags.items() if v not in (None, "")})
     start_logging(settings.log_level, settings.secrets())
     return settings
+
+
+def with_settings(*flags: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command `--set` and the named flags, and hands it the settings that they make."""
+    kinds = {"data": Data, "strategy": Strategy, "universe": Universe, "assignments": Set}
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        def run(assignments: list[str] | None, **given: Any) -> None:
+            command(settings_from(assignments, **{flag: given.pop(flag) for flag in flags}), **given)
+
+        own = list(signature(command).parameters.values())[1:]
+        more = [
+            Parameter(n, Parameter.KEYWORD_ONLY, default=None, annotation=kinds[n])
+            for n in (*flags, "assignments")
+        ]
+        run.__doc__, run.__name__, run.__dict__["__signature__"] = (
+            command.__doc__,
+            command.__name__,
+            Signature([*own, *more]),
+        )
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *more)}
+        return run
+
+    return decorate

@@ -6,24 +6,24 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from decimal import Decimal
-from typing import Any, TextIO
+from textwrap import fill
+from typing import Any
 
 import typer
 
 from bot.errors import UsageError
+from bot.formats import money
+from bot.logs import quiet
 
 Progress = Callable[[int, int], None]  # called with the steps done and the steps in all
 
 
-def write(text: str, stream: TextIO | None = None) -> None:
+def write(text: str, *, error: bool = False) -> None:
     """Print a line. A reader that has left, as `head` does, changes neither the work nor the exit code."""
-    stream = stream or sys.stdout
     try:
-        print(text, file=stream, flush=True)
-    except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python tries again as it exits
-        if not isinstance(error, BrokenPipeError):
-            raise
+        typer.echo(text, err=error)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2 if error else 1)  # or Python tries again as it exits
 
 
 def print_json(result: dict[str, Any]) -> None:
@@ -33,7 +33,8 @@ def print_json(result: dict[str, Any]) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> None:
     """Columns align right, except those in `left`. Cells are plain text, never markup."""
-    from rich import box
+
+    from rich import box  # here, since --json and the idle daemon draw nothing
     from rich.console import Console
     from rich.table import Table
 
@@ -50,16 +51,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequ
 
 def say(text: str = "", *, error: bool = False) -> None:
     """Print prose, wrapped to 80 columns."""
-    from textwrap import fill
-
     lines = (fill(line, 80, break_long_words=False, break_on_hyphens=False) for line in text.split("\n"))
-    write("\n".join(lines), sys.stderr if error else sys.stdout)
+    write("\n".join(lines), error=error)
 
 
 def confirm(question: str) -> None:
     """Returns only on a yes. Typer's own takes Ctrl-C, and the lack of any input, for a no."""
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    if not (answer := sys.stdin.readline()):
+    if not (answer := sys.stdin and sys.stdin.readline()):
         say(error=True)
         raise UsageError("Nobody answered, so nothing was done. Add --yes to go on without the question.")
     if answer.strip().lower() not in ("y", "yes"):
@@ -69,7 +68,7 @@ def confirm(question: str) -> None:
 @contextmanager
 def progress_bar(title: str) -> Iterator[Progress]:
     """Around all long work. On a terminal, a bar in place of the routine log lines; in a pipe, nothing."""
-    with _no_results():
+    with _prints_to_stderr():
         if sys.stderr.isatty():
             yield from _bar(title)
         else:
@@ -80,15 +79,13 @@ def _bar(title: str) -> Iterator[Progress]:
     from rich.console import Console
     from rich.progress import Progress as Bar
 
-    from bot.logs import quiet
-
     with Bar(console=Console(stderr=True), transient=True) as bar, quiet():
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 @contextmanager
-def _no_results() -> Iterator[None]:
+def _prints_to_stderr() -> Iterator[None]:
     """What a plug-in prints, here or in a sweep's workers, goes to standard error."""
     results = os.dup(1)
     try:
@@ -98,3 +95,9 @@ def _no_results() -> Iterator[None]:
     finally:
         os.dup2(results, 1)
         os.close(results)
+
+
+def show_parts(profits: dict[str, float]) -> None:
+    if profits:
+        say()
+        print_table(["Part", "Profit"], ([part, money(profit)] for part, profit in profits.items()))

@@ -1,1 +1,1 @@
-"""Self-contained HTML pages."""
+"""What users read: the status, explanations, pages and exports."""

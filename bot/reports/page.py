@@ -1,9 +1,12 @@
 """One self-contained HTML page: its styles, charts and Plotly are all inside the file."""
 
+from collections.abc import Iterable
 from functools import cache
+from html import escape
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.io.json import to_json_plotly
@@ -38,6 +41,8 @@ THEME = {
         "yaxis": AXIS,
     }
 }
+Figure = dict[str, Any]
+BLANK_AXES = {"xaxis": {"visible": False}, "yaxis": {"visible": False}}
 
 
 def chart(figure: Any) -> Markup:
@@ -67,3 +72,45 @@ def _environment() -> Environment:
         chart=chart, money=formats.money, percent=formats.percent, shares=formats.shares
     )
     return environment
+
+
+def plain_text(text: str) -> str:
+    """Plotly reads tags in labels, so a user's symbol or sector must be escaped."""
+    return escape(text, quote=False)
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def dots(places: np.ndarray, symbols: Iterable[str], notes: Iterable[str], fill: Any) -> Figure:
+    """A dot per row of x and y, with its ticker and note on hover."""
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "x": places[:, 0].round(2).tolist(),
+        "y": places[:, 1].round(2).tolist(),
+        "hovertext": [
+            f"<b>{plain_text(s)}</b><br>{plain_text(n)}" for s, n in zip(symbols, notes, strict=True)
+        ],
+        "hoverinfo": "text",
+        "marker": {"color": fill, "size": 8, "line": {"color": "white", "width": 0.5}},
+    }
+
+
+def segments(starts: np.ndarray, ends: np.ndarray) -> Figure:
+    """Faint lines between rows of x and y, as one trace."""
+    x, y = (
+        [value for pair in np.column_stack([a, b]).round(2).tolist() for value in (*pair, None)]
+        for a, b in zip(starts.T, ends.T, strict=True)
+    )
+    line = {"color": "#cbd5e1", "width": 0.6}
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "x": x,
+        "y": y,
+        "line": line,
+        "hoverinfo": "skip",
+        "showlegend": False,
+    }

@@ -1,4 +1,4 @@
-"""A backtest: the live trading path on the twin, with its journal in memory."""
+"""A backtest: the live trading path on the simulator, with its journal in memory."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -10,15 +10,16 @@ from typing import Any
 
 import pandas as pd
 
+from bot.decision.decider import Decider, build_decider
 from bot.errors import UsageError
 from bot.research import metrics
-from bot.research.history import AFTER_CLOSE, run_history
 from bot.settings import Settings
-from bot.trading.decide import Decider
-from bot.trading.outcome import Outcome
-from bot.trading.tape import MarketTape
+from bot.simulation.clock import SimulatedClock, trading_time
+from bot.simulation.history import run_history
+from bot.simulation.market import SimulatedMarket, build_simulator
+from bot.trading.runner import Outcome
+from bot.trading.schedule import AFTER_CLOSE
 from bot.trading.trader import Trader
-from bot.wiring import SimulatedClock, build_decider, build_twin, trading_time
 from storage.ledger.journal import MemoryJournal
 from storage.ledger.records import Book, Decision, Fill, Run
 from storage.market.market import Market, Progress, Source
@@ -43,7 +44,7 @@ class Backtest:
     def name(self) -> str:
         """The strategy, with a plug-in's name in place of its path."""
         return " + ".join(
-            p.name if p.share == 1 else f"{p.name} {p.share * 100:g}%" for p in self.decider.parts
+            p.name if p.share == 1 else f"{p.name} {p.share * 100:g}%" for p in self.decider.allocations
         )
 
     @property
@@ -106,7 +107,7 @@ class Backtest:
             **metrics.summarise(self.equity, self.fills),
             "parts": self.book.profits,
             "members_priced": sum(d.priced for d in decisions) / max(sum(d.members for d in decisions), 1),
-            "fixed_universe": any(part.universe.name != "sp500" for part in self.decider.parts),
+            "fixed_universe": any(part.universe.name != "sp500" for part in self.decider.allocations),
             "delisted": self.delisted,
             "deferred": self.deferred,
             "fallbacks": fallbacks.total(),
@@ -144,8 +145,8 @@ def run_backtest(
     """
     decider = decider or build_decider(settings, source, (start, end))
     clock, journal = SimulatedClock(trading_time(start, settings)), MemoryJournal()
-    twin = build_twin(settings, MarketTape(decider.feed, hindsight=True), clock, ACCOUNT)
-    trader = Trader(twin, journal, decider, settings)
+    simulator = build_simulator(settings, SimulatedMarket(decider.loader, hindsight=True), clock, ACCOUNT)
+    trader = Trader(simulator, journal, decider, settings)
     if days is None:
         outcomes = run_history(trader, clock, start, end, daily=False, progress=progress, workers=workers)
     else:
@@ -157,11 +158,11 @@ def run_backtest(
     return Backtest(
         settings,
         decider,
-        decider.feed.market(start),
+        decider.loader.market(start),
         journal,
         book,
         [day for day, outcome in outcomes.items() if outcome.status == "deferred"],
-        [str(payment.symbol) for payment in twin.payments(start) if payment.kind == "delisting"],
+        [str(payment.symbol) for payment in simulator.payments(start) if payment.kind == "delisting"],
     )
 
 
@@ -172,6 +173,6 @@ def _run_days(
     for day, settings in sorted(days.items()):
         trader.settings, clock.now = settings, trading_time(day, settings)
         outcomes[day] = trader.finish(clock.sleep, force=True)
-    clock.now = MarketTape.sessions(min(days), end)[-1].close + AFTER_CLOSE
+    clock.now = SimulatedMarket.sessions(min(days), end)[-1].close + AFTER_CLOSE
     trader.finish(clock.sleep)
     return outcomes

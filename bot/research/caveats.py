@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from bot.formats import percent
-from storage.market.wording import some
+from bot.formats import count, percent
+from storage.wording import some
 
 WELL_COVERED = 0.97
 SURVIVORS = (
@@ -47,7 +47,3 @@ def caveats_of_all(summaries: dict[str, dict[str, Any]]) -> list[str]:
         line if len(names) == len(summaries) else f"{', '.join(names)}: {line}"
         for line, names in owners.items()
     ]
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

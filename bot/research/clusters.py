@@ -6,19 +6,19 @@ from typing import Any
 
 import pandas as pd
 
+from bot.decision.universe import parse_universe
+from bot.decision.views import build_view
 from bot.errors import UsageError
 from bot.settings import Settings
-from bot.trading.views import build_view
-from bot.universe import parse_universe
 from storage.market import calendar, quality
 from storage.market.market import BENCHMARK, Market, Source
-from strategies import cluster_checks, pruning
-from strategies.cluster_checks import Sympathy
+from storage.wording import some
+from strategies.clustered import checks, pruning
+from strategies.clustered.checks import Sympathy
 from strategies.series import daily_returns
 from strategies.view import MarketView
 
 MIN_LATER = 40  # sessions; fewer say too little about whether clusters hold
-SHOWN_MISSING = 10
 LONGEST_CLOSURE = timedelta(days=7)
 
 
@@ -102,10 +102,10 @@ def study_clusters(settings: Settings, source: Source, day: date) -> Study:
         return Scores(
             len(labels),
             labels.nunique(),
-            cluster_checks.silhouette(points, labels),
-            None if later_points is None else cluster_checks.silhouette(later_points, labels),
-            cluster_checks.sector_agreement(labels, view.sectors),
-            cluster_checks.sympathy(returns, benchmark, labels),
+            checks.silhouette(points, labels),
+            None if later_points is None else checks.silhouette(later_points, labels),
+            checks.sector_agreement(labels, view.sectors),
+            checks.sympathy(returns, benchmark, labels),
         )
 
     controls = {} if pruned is plain else {"unpruned": score(plain.labels)}
@@ -128,8 +128,7 @@ def study_clusters(settings: Settings, source: Source, day: date) -> Study:
 
 def _left_out(market: Market, members: list[str], described: pd.Index) -> list[str]:
     missing = [symbol for symbol in members if not any(s in described for s in market.resolve([symbol]))]
-    shown = ", ".join(missing[:SHOWN_MISSING]) + (", ..." if len(missing) > SHOWN_MISSING else "")
-    return [f"{len(missing)} left out for too few prices: {shown}"] if missing else []
+    return [f"{len(missing)} left out for too few prices: {some(missing, 10)}"] if missing else []
 
 
 def _load(settings: Settings, source: Source, day: date) -> tuple[Market, list[str], MarketView]:

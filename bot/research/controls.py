@@ -9,11 +9,11 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
+from bot.decision.allocations import Allocation
+from bot.decision.decider import Decider
+from bot.decision.universe import Universe
 from bot.research.backtest import Backtest, run_backtest
 from bot.settings import Settings
-from bot.trading.decide import Decider
-from bot.trading.parts import Part
-from bot.universe import Universe
 from strategies.base import Selection, Strategy
 from strategies.equal import Equal
 from strategies.view import MarketView
@@ -25,15 +25,15 @@ NEUTRAL = ("starting_cash", "max_capital", "min_trade", "drawdown_halt")
 def equal_weight(result: Backtest) -> Backtest:
     """The same universe, dates and costs, in equal parts each month. A blend's universes keep their share."""
     shares: dict[Universe, float] = defaultdict(float)
-    for part in result.decider.parts:
-        shares[_universe(part, result)] += part.share
+    for allocation in result.decider.allocations:
+        shares[_universe(allocation, result)] += allocation.share
     total = sum(shares.values())
-    parts = [
-        Part(f"equal-{number}" if number else "equal", share / total, Equal(), universe)
+    allocations = [
+        Allocation(f"equal-{number}" if number else "equal", share / total, Equal(), universe)
         for number, (universe, share) in enumerate(shares.items())
     ]
     defaults = {name: Settings.model_fields[name].default for name in NEUTRAL}
-    return _run(parts, result, result.settings.model_copy(update=defaults))
+    return _run(allocations, result, result.settings.model_copy(update=defaults))
 
 
 def at_exposure(control: Backtest, result: Backtest) -> pd.Series:
@@ -48,11 +48,11 @@ def spy_at_exposure(result: Backtest) -> pd.Series:
 
 
 def random_picks(result: Backtest, seed: int) -> Backtest:
-    parts = [
-        replace(part, strategy=_stand_ins(result, number, seed), universe=_universe(part, result))
-        for number, part in enumerate(result.decider.parts)
+    allocations = [
+        replace(allocation, strategy=_stand_ins(result, number, seed), universe=_universe(allocation, result))
+        for number, allocation in enumerate(result.decider.allocations)
     ]
-    return _run(parts, result, result.settings)
+    return _run(allocations, result, result.settings)
 
 
 class RandomPicks(Strategy):
@@ -93,13 +93,14 @@ def _stand_ins(result: Backtest, number: int, seed: int) -> RandomPicks:
     return kind(targets, (seed, number))
 
 
-def _universe(part: Part, result: Backtest) -> Universe:
+def _universe(allocation: Allocation, result: Backtest) -> Universe:
     """A weights file may name, for other dates, symbols that the data lacks."""
     return replace(
-        part.universe, fixed=tuple(s for s in part.universe.fixed if s not in result.market.unknown)
+        allocation.universe,
+        fixed=tuple(s for s in allocation.universe.fixed if s not in result.market.unknown),
     )
 
 
-def _run(parts: list[Part], result: Backtest, settings: Settings) -> Backtest:
-    decider = Decider(parts, result.decider.feed, settings)
+def _run(allocations: list[Allocation], result: Backtest, settings: Settings) -> Backtest:
+    decider = Decider(allocations, result.decider.loader, settings)
     return run_backtest(settings, result.start, result.end, decider=decider)

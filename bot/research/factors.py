@@ -1,19 +1,17 @@
 """Five-factor alpha and betas, from monthly returns."""
 
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
 
 from bot.research.backtest import Backtest
-from bot.research.chance import Estimate, regress
 from bot.research.metrics import monthly_returns
+from bot.research.significance import Estimate, regress
 from storage.errors import DataUnavailable
 from storage.market import calendar
-from storage.market.market import FACTORS
-from storage.market.online import Online
-from storage.market.web import Web
+from storage.market.market import BENCHMARK, FACTORS
 
 MIN_MONTHS = 18  # three for each coefficient
 MONTH = timedelta(days=31)
@@ -27,11 +25,11 @@ class FactorFit:
 
 
 def factors_for(result: Backtest) -> pd.DataFrame | None:
-    """A feed downloads the factors only for a strategy that reads them, so a report asks for itself."""
-    if result.market.factors is not None or not isinstance(result.decider.feed.source, Online):
+    """They are downloaded only for a strategy that reads them, so a report asks for itself."""
+    if result.market.factors is not None:
         return result.market.factors
     try:
-        return Web(result.settings.home / "cache", date.today).factors()
+        return result.decider.loader.source.load([BENCHMARK], result.end, result.end, ["factors"]).factors
     except DataUnavailable:
         return None
 

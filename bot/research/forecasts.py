@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bot.research.backtest import Backtest
-from storage.market.dividends import forward_fill
+from strategies.series import forward_fill
 
 BINS = 5
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from bot.formats import MISSING, money, percent
+from bot.formats import MISSING, money, number, percent
 from bot.research import metrics
 from bot.research.backtest import Backtest
 from bot.research.controls import at_exposure, equal_weight
@@ -13,10 +13,6 @@ from bot.research.controls import at_exposure, equal_weight
 CHEAP = 6000  # orders: a control with no more than these adds a moment to a backtest
 FULLY_INVESTED = 0.97
 EQUAL, MATCHED = "equal weight", "at same exposure"
-
-
-def number(value: float | None, digits: int = 2) -> str:
-    return MISSING if value is None else f"{value:z.{digits}f}"
 
 
 COLUMNS = {
@@ -79,7 +75,10 @@ def line_up(results: Sequence[Backtest] | Mapping[str, Backtest], *, only_cheap:
         months = (result.end - result.start).days / 30 + 1
         if only_cheap and months * result.rebalances[-1][1].priced > CHEAP:
             continue
-        settings, universes = result.settings, tuple((p.universe, p.share) for p in result.decider.parts)
+        settings, universes = (
+            result.settings,
+            tuple((p.universe, p.share) for p in result.decider.allocations),
+        )
         key = (universes, result.start, result.end, settings.data, settings.cost_bps, settings.rebalance_day)
         if key not in done:
             done[key] = equal_weight(result)

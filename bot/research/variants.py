@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from bot.blend import is_plugin
 from bot.settings import Settings
 
 # Where and when the bot runs, and whom it tells. None of them changes a backtest.
@@ -23,7 +24,7 @@ def material(public: Mapping[str, Any]) -> dict[str, Any]:
 
 def vary(settings: Settings, **changes: Any) -> Settings:
     """Like `replace`, but a built-in strategy leaves a plug-in's own settings behind."""
-    if ".py:" in settings.strategy and ".py:" not in changes.get("strategy", settings.strategy):
+    if is_plugin(settings.strategy) and not is_plugin(changes.get("strategy", settings.strategy)):
         settings = Settings.model_construct(
             **{name: getattr(settings, name) for name in Settings.model_fields}
         )

@@ -1,1 +1,1 @@
-"""The daemon, its health and its notices."""
+"""The daemon: its supervisor, jobs and web server; and the doctor and the demo."""

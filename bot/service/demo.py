@@ -6,13 +6,14 @@ from typing import Any
 
 from bot.environment import read_variables
 from bot.errors import UsageError
-from bot.home import REPLAY_ACCOUNT, open_ledger
+from bot.home import REPLAY_ACCOUNT
+from bot.ledger import open_ledger
 from bot.logs import quiet
 from bot.paths import user_path
 from bot.reports.dashboard import write_dashboard
-from bot.research.history import run_history
+from bot.reports.status import read_status
 from bot.settings import Settings
-from bot.status import read_status
+from bot.simulation.history import run_history
 from bot.wiring import past_bot
 from storage.ledger.backup import ledger_files
 from storage.ledger.lock import hold_lock

@@ -12,36 +12,26 @@ from secrets import token_hex
 from threading import Event
 from typing import NamedTuple
 
-from bot.errors import UsageError
+from bot.decision.decider import build_decider
+from bot.environment import ENV_LIMIT_MB
+from bot.errors import USER_ERRORS, UsageError, describe
 from bot.formats import money
-from bot.home import open_ledger
+from bot.ledger import open_ledger
 from bot.logs import redact
-from bot.paths import describe
-from bot.service.channels import Channel, NotDelivered, open_channels, request
-from bot.service.messages import Message
+from bot.notify.channels import Channel, NotDelivered, open_channels, request
+from bot.notify.messages import Message
 from bot.service.state import State
 from bot.service.web import Server, ask_health, dashboard_url
 from bot.settings import Settings
+from bot.simulation.market import SimulatedMarket
 from bot.trading import schedule
-from bot.trading.tape import MarketTape
-from bot.wiring import build_alpaca, build_decider
+from bot.wiring import build_alpaca
 from broker.base import BrokerError, OrderRequest
-from storage.errors import DataError, DataUnavailable, LedgerError
 from storage.ledger.backup import LEDGER_FILE, verify
 from storage.ledger.engine import location
 from storage.market.market import BENCHMARK
-from strategies.errors import StrategyError
+from storage.text import read_text
 
-FAILURES = (
-    UsageError,
-    DataError,
-    DataUnavailable,
-    StrategyError,
-    BrokerError,
-    LedgerError,
-    NotDelivered,
-    OSError,
-)
 LEAST_SPACE = 200 * 10**6  # bytes
 CANCEL_WAIT = 20  # seconds
 REMEDIES = {
@@ -85,7 +75,7 @@ def examine(settings: Settings, *, notify: bool, order: bool) -> Iterator[Findin
     for name, check in checks.items():
         try:
             yield Finding(name, True, redact(check()))
-        except FAILURES as error:
+        except (*USER_ERRORS, NotDelivered) as error:
             yield Finding(name, False, redact(describe(error)), REMEDIES.get(name, APPRISE_REMEDY))
 
 
@@ -98,7 +88,7 @@ class Doctor:
     def env_file(self) -> str:
         file = Path(".env")
         if file.is_file() and file.stat().st_mode & 0o007:
-            text = file.read_text(errors="replace")
+            text = read_text(file, ENV_LIMIT_MB)
             if any(secret in text for secret in self.settings.secrets()):
                 raise UsageError(".env holds secrets, and any user of this machine can read it.")
         return f"Valid. The strategy is {self.settings.strategy}{', as a dry run' * self.settings.dry_run}."
@@ -130,7 +120,7 @@ class Doctor:
 
     def data(self) -> str:
         """Makes the next decision and throws it away, which tries the data and the strategy at once."""
-        closed, coming, _ = schedule.around(self.now, MarketTape.sessions)
+        closed, coming, _ = schedule.around(self.now, SimulatedMarket.sessions)
         decision = build_decider(self.settings).decide(closed.day, coming.day)
         return (
             f"{decision.priced} of {decision.members} stocks have sound prices to {decision.as_of}, "

@@ -10,12 +10,12 @@ from typing import Any
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from bot.backoff import back_off
 from bot.errors import UsageError
 from bot.home import CHANGED
 from bot.service import systemd
-from bot.service.backoff import back_off
-from bot.service.lane import Lane
-from bot.service.process import run_job
+from bot.service.jobs.process import run_job
+from bot.service.recurring import RecurringJob
 from bot.service.state import State, is_good
 from bot.service.web import dashboard_url, serving
 from bot.settings import Settings
@@ -36,8 +36,8 @@ class Supervisor:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.state, self.stopping, self.page_ready = settings, State(), Event(), Event()
         self._scheduler = BackgroundScheduler(timezone=UTC)
-        self._trading = Lane("trade", self._trade, settings.job_deadline, self._scheduler, self.state)
-        self._reporting = Lane("report", self._report, LIGHT_DEADLINE, self._scheduler, self.state)
+        self._trading = RecurringJob("trade", self._trade, settings.job_deadline, self._scheduler, self.state)
+        self._reporting = RecurringJob("report", self._report, LIGHT_DEADLINE, self._scheduler, self.state)
         self._failures = {"trade": 0, "report": 0}  # in a row
         self._told: list[str] = []
         self._pinged: float | None = None  # the good work that the last heartbeat was for

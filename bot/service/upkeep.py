@@ -2,8 +2,9 @@
 
 import logging
 
-from bot.home import REPLAY_ACCOUNT, open_ledger
-from bot.service.delivery import deliver
+from bot.home import REPLAY_ACCOUNT
+from bot.ledger import open_ledger
+from bot.notify.delivery import deliver
 from bot.settings import Settings
 from storage.errors import LedgerError
 from storage.ledger.backup import keep_backup

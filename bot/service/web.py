@@ -5,6 +5,8 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
 from http.client import HTTPConnection, HTTPException
 from http.server import BaseHTTPRequestHandler
 from ipaddress import ip_address
@@ -13,8 +15,10 @@ from threading import BoundedSemaphore, Event, Thread
 from typing import Any
 from urllib.parse import urlsplit
 
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
 from bot.errors import UsageError
-from bot.service.metrics import render_metrics
 from bot.service.state import PAGE, State
 from bot.settings import Settings
 
@@ -27,6 +31,20 @@ HEADERS = {
 }
 MOST_CLIENTS, MOST_BYTES = 32, 100_000
 FIRST_PAGE_WAIT, HEALTH_WAIT = 15, 5  # seconds
+GAUGES = {
+    "healthy": "1 while /healthz answers 200.",
+    "last_good_work_timestamp_seconds": "When the trading job last ended well.",
+    "next_run_timestamp_seconds": "The next trade time or close.",
+    "equity_dollars": "The bot's capital at the last prices seen.",
+    "cash_dollars": "The cash within it.",
+    "return_ratio": "Return since the first trade, with dividends.",
+    "benchmark_return_ratio": "SPY's return over the same days.",
+    "drawdown_ratio": "Fall from the peak, zero or negative.",
+    "holdings": "Stocks held.",
+    "alerts": "Alerts that are not resolved.",
+    "paused": "1 while trading is paused.",
+    "notices_pending": "Notices that a channel has yet to get.",
+}
 
 
 def dashboard_url(settings: Settings) -> str | None:
@@ -151,3 +169,33 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_: Any) -> None:
         """A scraper's visits are not news."""
+
+
+@dataclass(eq=False)
+class _Collector:
+    state: State
+
+    def collect(self) -> Iterator[Metric]:
+        health = self.state.health()
+        values = self.state.report.get("figures", {}) | {
+            "healthy": health["healthy"],
+            "last_good_work_timestamp_seconds": self.state.last_good,
+            "next_run_timestamp_seconds": health["next_run"]
+            and datetime.fromisoformat(health["next_run"]).timestamp(),
+        }
+        for name, meaning in GAUGES.items():
+            if values.get(name) is not None:
+                yield GaugeMetricFamily(f"kellybot_{name}", meaning, float(values[name]))
+        jobs = CounterMetricFamily(
+            "kellybot_jobs", "Jobs finished since the start.", labels=["job", "status"]
+        )
+        for labels, count in list(self.state.jobs.items()):
+            jobs.add_metric(labels, count)
+        yield jobs
+
+
+def render_metrics(state: State) -> bytes:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_Collector(state))
+    return generate_latest(registry)

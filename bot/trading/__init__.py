@@ -1,1 +1,1 @@
-"""The one trading path: decide, plan, execute, reconcile."""
+"""From target weights to a plan and orders; the schedule, the guards and manual commands."""

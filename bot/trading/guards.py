@@ -6,12 +6,12 @@ from decimal import Decimal
 
 import numpy as np
 
+from bot.alerts import Alerts
 from bot.formats import money, percent
 from bot.settings import Settings
-from bot.trading.notices import Alerts
 from bot.trading.plan import shrink
 from broker.base import MIN_BUY
-from storage.ledger.records import Book, Equity, Leg, Pause, Record
+from storage.ledger.records import Book, Equity, Pause, PlannedTrade, Record
 from storage.market.market import Market
 
 MAX_PRICE_GAP = 0.40
@@ -20,33 +20,33 @@ VOLUME_SESSIONS = 20
 
 
 def guard_buys(
-    legs: Sequence[Leg], market: Market, as_of: date, splits_today: Mapping[str, float]
-) -> tuple[list[Leg], dict[str, str]]:
-    """The legs that may go, and by symbol why a buy was dropped or cut. Sales always pass."""
+    trades: Sequence[PlannedTrade], market: Market, as_of: date, splits_today: Mapping[str, float]
+) -> tuple[list[PlannedTrade], dict[str, str]]:
+    """The trades that may go, and by symbol why a buy was dropped or cut. Sales always pass."""
     stop = market.rows_through(as_of)
     closes = market.close[stop - 1].tolist()
     recent = market.volume[max(stop - VOLUME_SESSIONS, 0) : stop]
     # Zero on every day means that the source reports no volume, not that nothing trades.
     volumes = (np.nansum(recent, axis=0) / np.maximum((recent >= 0).sum(axis=0), 1)).tolist()
     allowed, notes = [], {}
-    for leg in legs:
-        if leg.side == "buy":
-            column, price = market.columns.get(leg.symbol), float(leg.price)
+    for trade in trades:
+        if trade.side == "buy":
+            column, price = market.columns.get(trade.symbol), float(trade.price)
             if column is None or not closes[column] > 0:
-                notes[leg.symbol] = f"not bought: the data has no close for {as_of}"
+                notes[trade.symbol] = f"not bought: the data has no close for {as_of}"
                 continue
             close, limit = closes[column], MAX_VOLUME_SHARE * volumes[column] * closes[column]
             # On an ex-date the source may or may not have rescaled the last close yet.
-            gap = min(abs(price / close - 1), abs(price * splits_today.get(leg.symbol, 1) / close - 1))
+            gap = min(abs(price / close - 1), abs(price * splits_today.get(trade.symbol, 1) / close - 1))
             if gap > MAX_PRICE_GAP:
-                notes[leg.symbol] = f"not bought: {money(price)} is {percent(gap)} from the last close"
+                notes[trade.symbol] = f"not bought: {money(price)} is {percent(gap)} from the last close"
                 continue
-            if 0 < limit < float(leg.amount):
-                notes[leg.symbol] = f"buy cut to {money(limit)}, a tenth of the daily volume"
-                leg = shrink(leg, Decimal(limit))
-                if leg.amount < MIN_BUY:
+            if 0 < limit < float(trade.amount):
+                notes[trade.symbol] = f"buy cut to {money(limit)}, a tenth of the daily volume"
+                trade = shrink(trade, Decimal(limit))
+                if trade.amount < MIN_BUY:
                     continue
-        allowed.append(leg)
+        allowed.append(trade)
     return allowed, notes
 
 

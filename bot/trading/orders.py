@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from decimal import Decimal
 
-from bot.trading.book import trade
+from bot.accounting.book import trade
+from bot.accounting.reconcile import IN_FLIGHT, PREFIX
 from broker.base import ZERO, Broker, Order, OrderRefused, OrderRequest
 from storage.ledger.journal import Journal
 from storage.ledger.records import LIVE_ORDERS, Book, Fill, OrderRecord
@@ -13,8 +14,6 @@ from storage.market.calendar import local_day
 
 log = logging.getLogger(__name__)
 
-PREFIX = "kb-"
-IN_FLIGHT = timedelta(minutes=2)  # a request that timed out may still reach the broker for this long
 FINAL = {"filled", "canceled", "expired", "rejected"}
 SHOWN = {"open", *FINAL}
 # A final order stays final. One that the broker did not have revives if a lost request lands after all.
@@ -25,7 +24,7 @@ def client_id(run_id: str, symbol: str, side: str, attempt: int) -> str:
     return f"{PREFIX}{run_id}-{symbol}-{side}-{attempt}"
 
 
-class Desk:
+class OrderManager:
     """Keeps the journal's orders, and the book, in step with the broker's, for one instant `now`."""
 
     def __init__(self, broker: Broker, journal: Journal, book: Book, now: datetime) -> None:
@@ -35,7 +34,7 @@ class Desk:
         self._today = local_day(now)
 
     def refresh(self) -> list[Order]:
-        """Take in what the broker has done. Returns its recent orders that the journal does not know."""
+        """Record the broker's fills and statuses. Returns its recent orders that the journal lacks."""
         # A new book looks at the account's whole past, to see whether another bot has traded it.
         since = self.book.watch_from or self.now.replace(year=2000, month=1, day=1)
         listed = self.broker.orders(
@@ -65,7 +64,7 @@ class Desk:
         try:
             self._update(record, self.broker.submit(request))
         except OrderRefused as refusal:
-            record.refusal, record.lasting = str(refusal), refusal.lasting
+            record.refusal, record.lasting = str(refusal), refusal.permanent
             self._close(record, "refused")
 
     def withdraw(self, records: Iterable[OrderRecord]) -> None:
@@ -114,7 +113,7 @@ class Desk:
             order.fee,
         )
         # A day order fills in its own session, however late the bot hears of it.
-        day = self._today if record.sent_at is self.now else local_day(record.sent_at)
+        day = local_day(record.sent_at)
         at, name = self.now if day == self._today else record.sent_at, record.client_id
         fill = Fill(
             f"{name}@{order.filled_quantity}",

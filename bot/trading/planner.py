@@ -4,17 +4,17 @@ from collections.abc import Collection, Mapping
 from datetime import date, timedelta
 from decimal import Decimal
 
+from bot.accounting.book import set_reserve
+from bot.accounting.corporate import names_of
+from bot.accounting.valuation import start_record
+from bot.decision.loader import MarketLoader
 from bot.settings import Settings
-from bot.trading.book import set_reserve
-from bot.trading.corporate import names_of
-from bot.trading.feed import Feed, last_closes
 from bot.trading.guards import guard_buys
-from bot.trading.plan import plan_legs
-from bot.trading.valuation import start_record
+from bot.trading.plan import plan_trades
 from broker.base import ZERO, Asset, Broker, BrokerUnavailable, Position, Split
 from storage.errors import DataUnavailable
 from storage.ledger.records import Book, Decision, Run
-from storage.market.market import BENCHMARK
+from storage.market.market import BENCHMARK, last_closes
 
 NO_PRICE = "it has no price"
 QUOTE_WAIT = timedelta(days=4)  # then a stock that is still not quoted waits for the next rebalance
@@ -26,14 +26,14 @@ class Planner:
     def __init__(
         self,
         broker: Broker,
-        feed: Feed,
+        loader: MarketLoader,
         settings: Settings,
         book: Book,
         as_of: date,
         day: date,
         next_day: date,
     ) -> None:
-        self.broker, self.feed, self.settings, self.book = broker, feed, settings, book
+        self.broker, self.loader, self.settings, self.book = broker, loader, settings, book
         self.as_of, self.day, self.next_day = as_of, day, next_day
 
     def in_brokers_spelling(self, decision: Decision) -> tuple[dict[str, float], dict[str, str]]:
@@ -76,7 +76,7 @@ class Planner:
         ]
 
     def plan(self, run: Run, positions: Mapping[str, Position]) -> None:
-        """Set the run's legs for this session, from the holdings and prices of now."""
+        """Set the run's trades for this session, from the holdings and prices of now."""
         book, settings = self.book, self.settings
         symbols = {*run.targets, *book.holdings}
         prices = self._prices(symbols, run.dry_run)
@@ -95,7 +95,7 @@ class Planner:
         run.frozen |= {s: why for s in scope - run.frozen.keys() if (why := self._obstacle(s, assets))}
         run.waiting = self._waiting(run, scope - run.frozen.keys(), prices)
         blocked = {s: run.frozen.get(s, NO_PRICE) for s in scope.intersection([*run.frozen, *run.waiting])}
-        legs = plan_legs(
+        trades = plan_trades(
             targets,
             book.holdings,
             prices,
@@ -105,9 +105,9 @@ class Planner:
             buffer=settings.cash_buffer,
             min_trade=settings.min_trade,
         )
-        if any(leg.side == "buy" for leg in legs):
+        if any(trade.side == "buy" for trade in trades):
             ratios = {split.symbol: float(split.ratio) for split in splits if split.day == self.day}
-            legs, guarded = guard_buys(legs, self.feed.market(self.as_of, symbols), self.as_of, ratios)
+            trades, guarded = guard_buys(trades, self.loader.market(self.as_of, symbols), self.as_of, ratios)
             notes |= guarded
         kept = {symbol: why for symbol, why in run.notes.items() if symbol not in scope}
         run.notes = (
@@ -115,7 +115,7 @@ class Planner:
             | notes
             | {s: f"{'frozen' if s in values else 'not bought'}: {why}" for s, why in blocked.items()}
         )
-        run.legs, run.session, run.plan_number = legs, self.day, run.plan_number + 1
+        run.legs, run.session, run.plan_number = trades, self.day, run.plan_number + 1
 
     def _prices(self, symbols: set[str], dry_run: bool) -> dict[str, Decimal]:
         """A dry run makes do with the last closes while nothing is trading."""
@@ -124,7 +124,7 @@ class Planner:
             return prices
         if not dry_run:
             raise BrokerUnavailable(f"No stock has a price on {self.day}, not even {BENCHMARK}.")
-        closes = last_closes(self.feed.market(self.as_of, wanted), wanted, self.as_of)
+        closes = last_closes(self.loader.market(self.as_of, wanted), wanted, self.as_of)
         return {symbol: Decimal(f"{close:.8g}") for symbol, close in closes.items()}
 
     def _set_capital(self, run: Run, invested: float, positions: Mapping[str, Position]) -> Decimal:
@@ -141,7 +141,7 @@ class Planner:
         """Stocks that should soon have a quote. One that had no close either is frozen instead."""
         if not (unquoted := wanted - prices.keys()):
             return []
-        waiting = sorted(last_closes(self.feed.market(self.as_of, unquoted), unquoted, self.as_of))
+        waiting = sorted(last_closes(self.loader.market(self.as_of, unquoted), unquoted, self.as_of))
         if run.kind == "rebalance" and not run.plan_number and len(waiting) > max(len(wanted) / 2, 1):
             raise DataUnavailable(f"{len(waiting)} of the {len(wanted)} stocks to trade have no price yet.")
         if self.day - run.started_at.date() > QUOTE_WAIT:

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 
 from broker.base import Session
-from storage.market.calendar import NEW_YORK, local_day
+from storage.market.calendar import LONGEST_CLOSURE, NEW_YORK, local_day
 
 Sessions = Callable[[date, date], list[Session]]
 CUTOFF = timedelta(minutes=10)  # before the close: open orders are cancelled, and none is sent
 LAST_START = timedelta(minutes=30)
-REACH = timedelta(days=12)  # longer than any closure
+AFTER_CLOSE = timedelta(minutes=30)  # by then the day's bars are final
 
 
 def period_of(day: date, cadence: str) -> str:
@@ -17,10 +17,6 @@ def period_of(day: date, cadence: str) -> str:
         year, week, _ = day.isocalendar()
         return f"{year}-W{week:02d}"
     return f"{day.year}-{day.month:02d}"
-
-
-def is_due(day: date, last_period: str | None, cadence: str, nth: int, sessions: Sessions) -> bool:
-    return period_due(day, last_period, cadence, nth, sessions) is not None
 
 
 def period_due(day: date, last_period: str | None, cadence: str, nth: int, sessions: Sessions) -> str | None:
@@ -50,6 +46,6 @@ def trading_starts(session: Session, trade_time: time) -> datetime:
 def around(now: datetime, sessions: Sessions) -> tuple[Session, Session, Session]:
     """The last session to have closed, the one that is open or opens next, and the one after it."""
     day = local_day(now)
-    near = sessions(day - REACH, day + REACH)
+    near = sessions(day - LONGEST_CLOSURE, day + LONGEST_CLOSURE)
     index = sum(session.close <= now for session in near)
     return near[index - 1], near[index], near[index + 1]

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime
 from math import inf
 
-from bot.logs import current_run
+from structlog.contextvars import unbind_contextvars
+
+from bot.alerts import Alerts
+from bot.decision.decider import Decider
 from bot.settings import Settings
 from bot.trading import schedule
-from bot.trading.decide import Decider
-from bot.trading.notices import Alerts
-from bot.trading.outcome import Outcome
 from bot.trading.plan import fit_buys
-from bot.trading.runner import Runner
-from bot.trading.turn import AccountChanged, Turn
+from bot.trading.runner import Outcome, Runner
+from bot.trading.tick import AccountChanged, Tick
 from broker.base import ZERO, Broker, BrokerUnavailable
 from storage.errors import DataUnavailable
 from storage.ledger.journal import Journal
@@ -33,7 +33,7 @@ class Trader:
 
     def advance(self, *, force: bool = False, patient: bool = False) -> Outcome:
         """Do what is due at the broker's now, without sleeping. "working" means: call again soon."""
-        return self._guarded(lambda turn: self._advance(turn, force), patient)
+        return self._guarded(lambda tick: self._advance(tick, force), patient)
 
     def finish(self, sleep: Callable[[float], None], *, force: bool = False, limit: float = inf) -> Outcome:
         """Advance until there is nothing to wait for, or for `limit` seconds. It rides out a lost reply."""
@@ -49,7 +49,7 @@ class Trader:
 
     def preview(self, *, force: bool = False) -> Outcome:
         """A dry run: decide and plan, and send nothing. When the market is closed, plan its next session."""
-        return self._guarded(lambda turn: self._preview(turn, force), patient=False)
+        return self._guarded(lambda tick: self._preview(tick, force), patient=False)
 
     def is_due(self, day: date) -> bool:
         return self._period_due(day) is not None
@@ -59,18 +59,18 @@ class Trader:
         period, nth = last.period if last else None, self.settings.rebalance_day
         return schedule.period_due(day, period, self.decider.cadence, nth, self.broker.sessions)
 
-    def turn(self) -> Turn:
+    def tick(self) -> Tick:
         clock = self.broker.clock()
         self.now, self.account = clock.now, self.account or self.broker.account().id
-        return Turn(self.broker, self.journal, self.decider.feed, self.settings, self.account, clock)
+        return Tick(self.broker, self.journal, self.decider.loader, self.settings, self.account, clock)
 
-    def _guarded(self, work: Callable[[Turn], Outcome], patient: bool) -> Outcome:
+    def _guarded(self, work: Callable[[Tick], Outcome], patient: bool) -> Outcome:
         """An outage defers the work, with one alert for as long as it lasts and one notice when it ends."""
         try:
-            turn = self.turn()
-            outcome = work(turn)
+            tick = self.tick()
+            outcome = work(tick)
             # Data that was not needed this time has not shown that it is back.
-            data_is_back = not turn.data_error and (outcome.run or not self.is_due(turn.session.day))
+            data_is_back = not tick.data_error and (outcome.run or not self.is_due(tick.session.day))
         except AccountChanged:
             self.account = None
             return self._guarded(work, patient)
@@ -82,19 +82,19 @@ class Trader:
             self.journal.commit(*alerts.open(f"outage:{kind}", f"{OUTAGES[kind]} is unavailable", str(error)))
             return Outcome("deferred", f"{error} Nothing is lost, and the next run tries again.")
         finally:
-            current_run.set(None)
+            unbind_contextvars("run")
         for kind in OUTAGES if data_is_back else ["broker"]:
-            if recovery := turn.alerts.resolve(f"outage:{kind}", f"{OUTAGES[kind]} is back"):
+            if recovery := tick.alerts.resolve(f"outage:{kind}", f"{OUTAGES[kind]} is back"):
                 self.journal.commit(*recovery)
         return outcome
 
-    def _advance(self, turn: Turn, force: bool) -> Outcome:
-        runner = Runner(turn)
-        if halt := turn.synchronise():
+    def _advance(self, tick: Tick, force: bool) -> Outcome:
+        runner = Runner(tick)
+        if halt := tick.synchronise():
             return runner.stop("halted", halt)
         pause = self.journal.pause()
-        due = not pause and (force or self.is_due(turn.today))
-        runs = runner.retire(paused=bool(pause), due=due and turn.may_start(force))
+        due = not pause and (force or self.is_due(tick.today))
+        runs = runner.retire(paused=bool(pause), due=due and tick.may_start(force))
         if pause and not (pause == FLATTENED and any(run.kind == "flatten" for run in runs)):
             return runner.stop(
                 "halted" if pause.by_guard else "paused", f"{pause.reason}. Run `kellybot resume`."
@@ -104,57 +104,57 @@ class Trader:
             return runner.work(run)
         if waiting := runner.wind_down(runs):
             return waiting
-        if turn.may_start(force) and not pause:
+        if tick.may_start(force) and not pause:
             if run := runner.start_split(buy_back=not due):
                 outcome = runner.work(run)
                 return Outcome("working") if due and outcome.status != "working" else outcome
             if due:
-                run, decision = self._decide(turn)
-                turn.planner.plan(run, turn.positions)
-                self.journal.commit(run, decision, turn.book)
+                run, decision = self._decide(tick)
+                tick.planner.plan(run, tick.positions)
+                self.journal.commit(run, decision, tick.book)
                 self._started = True
                 return runner.work(run)
-        if turn.data_error:
-            raise turn.data_error
-        return self._idle(turn, runs, due)
+        if tick.data_error:
+            raise tick.data_error
+        return self._idle(tick, runs, due)
 
-    def _idle(self, turn: Turn, runs: list[Run], due: bool) -> Outcome:
-        starts = schedule.trading_starts(turn.session, self.settings.trade_time).astimezone(NEW_YORK)
-        if runs and not due and runs[-1].state == "partial" and runs[-1].session == turn.today:
+    def _idle(self, tick: Tick, runs: list[Run], due: bool) -> Outcome:
+        starts = schedule.trading_starts(tick.session, self.settings.trade_time).astimezone(NEW_YORK)
+        if runs and not due and runs[-1].state == "partial" and runs[-1].session == tick.today:
             return Outcome("partial", "Some trades are left for later.", runs[-1])
         if not due and not runs:
-            last = self.journal.last_run(turn.book.account, "rebalance")
+            last = self.journal.last_run(tick.book.account, "rebalance")
             return Outcome(
                 "not_due", f"The last rebalance was on {last and last.session}. --force does another."
             )
-        if turn.clock.is_open and turn.now < starts:
+        if tick.clock.is_open and tick.now < starts:
             return Outcome("not_due", f"Trading starts at {starts:%H:%M} New York time.")
         return Outcome(
             "market_closed", "The market is closed, or about to close. The work waits for its next session."
         )
 
-    def _preview(self, turn: Turn, force: bool) -> Outcome:
-        if halt := turn.synchronise():
+    def _preview(self, tick: Tick, force: bool) -> Outcome:
+        if halt := tick.synchronise():
             return Outcome("halted", halt)
-        if not (force or self.is_due(turn.session.day)):
+        if not (force or self.is_due(tick.session.day)):
             return Outcome("not_due", "No rebalance is due. Add --force to see what one would do.")
-        run, decision = self._decide(turn)
-        run.dry_run, run.finished_at = True, turn.now
-        turn.planner.plan(run, turn.positions)
+        run, decision = self._decide(tick)
+        run.dry_run, run.finished_at = True, tick.now
+        tick.planner.plan(run, tick.positions)
         fee = self.broker.fee_rate
-        proceeds = sum((leg.amount for leg in run.legs if leg.side == "sell"), ZERO) * (1 - fee)
+        proceeds = sum((trade.amount for trade in run.legs if trade.side == "sell"), ZERO) * (1 - fee)
         run.legs = fit_buys(
-            run.legs, turn.book.cash - turn.book.reserve + proceeds, fee, self.settings.min_trade
+            run.legs, tick.book.cash - tick.book.reserve + proceeds, fee, self.settings.min_trade
         )
-        title = f"Dry run for {turn.session.day}: {len(run.legs)} orders planned, none sent"
-        self.journal.commit(run, decision, turn.alerts.notice("run", title, run_id=run.id))
+        title = f"Dry run for {tick.session.day}: {len(run.legs)} orders planned, none sent"
+        self.journal.commit(run, decision, tick.alerts.notice("run", title, run_id=run.id))
         return Outcome("planned", "Nothing was sent.", run)
 
-    def _decide(self, turn: Turn) -> tuple[Run, Decision]:
-        day, last = turn.session.day, self.journal.last_run(turn.book.account, "rebalance")
-        decision = self.decider.decide(turn.as_of, day, self.journal.decision(last.id) if last else None)
-        targets, frozen = turn.planner.in_brokers_spelling(decision)
-        run = turn.new_run(
+    def _decide(self, tick: Tick) -> tuple[Run, Decision]:
+        day, last = tick.session.day, self.journal.last_run(tick.book.account, "rebalance")
+        decision = self.decider.decide(tick.as_of, day, self.journal.decision(last.id) if last else None)
+        targets, frozen = tick.planner.in_brokers_spelling(decision)
+        run = tick.new_run(
             "rebalance", self._period_due(day) or schedule.period_of(day, self.decider.cadence), targets
         )
         run.frozen, decision.run_id = frozen, run.id

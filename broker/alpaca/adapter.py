@@ -1,25 +1,23 @@
 """The Broker protocol on Alpaca's trading and data hosts."""
 
-import logging
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from typing import Any
 from urllib.parse import quote
 
 from broker.alpaca import wire
-from broker.alpaca.api import Api, Declined
+from broker.alpaca.api import Api, all_pages
+from broker.alpaca.data import PROCESSING_GAP, DataHost
 from broker.alpaca.orders import Orders
-from broker.alpaca.transport import Pacer, Transport, harden
+from broker.alpaca.transport import Pacer, Transport
 from broker.base import (
     ZERO,
-    AccessDenied,
     Account,
     Asset,
     BrokerError,
-    BrokerUnavailable,
     Clock,
     Order,
     OrderRequest,
@@ -30,20 +28,10 @@ from broker.base import (
     Split,
 )
 
-if TYPE_CHECKING:
-    from alpaca.data.historical.stock import StockHistoricalDataClient
-
 CACHE_SECONDS = 3600  # delistings and closures come at short notice
 FEW_ASSETS = 20  # more are cheaper as one list, though it weighs megabytes
-SYMBOLS_PER_REQUEST = 200
 ACTIVITIES_PAGE = 100
-ACTIONS_PAGE = 1000
 LONGEST_CLOSURE = timedelta(days=10)
-# Alpaca filters by the day it processed an event, which can be some way from the day that counts.
-PROCESSING_GAP = timedelta(days=30)
-
-T = TypeVar("T")
-log = logging.getLogger(__name__)
 
 
 class AlpacaBroker:
@@ -64,14 +52,9 @@ class AlpacaBroker:
         monotonic: Callable[[], float] = time.monotonic,
         read_only: bool = False,
     ) -> None:
-        # Each host has its own rate limit.
-        self._trading_transport = Transport(timeout, Pacer(sleep, monotonic))
-        self._data_transport = Transport(timeout, Pacer(sleep, monotonic))
-        self._trading = Api(base_url, key, secret, self._trading_transport, sleep)
-        self._data = Api(data_url, key, secret, self._data_transport, sleep)
+        self._trading = Api(base_url, key, secret, Transport(timeout, Pacer(sleep, monotonic)), sleep)
+        self._data = DataHost(key, secret, data_url, timeout=timeout, sleep=sleep, monotonic=monotonic)
         self._orders = Orders(self._trading, sleep)
-        self._keys = (key, secret)
-        self._data_url = data_url
         self._read_only = read_only
         self._monotonic = monotonic
         self._cached_at = monotonic()
@@ -79,18 +62,10 @@ class AlpacaBroker:
         self._assets_complete = False
         self._years: dict[int, list[Session]] = {}
 
-    @cached_property
-    def data_client(self) -> "StockHistoricalDataClient":
-        """For bars, as raw data: paced and timed out like the rest, but it raises alpaca-py's own errors."""
-        from alpaca.data.historical.stock import StockHistoricalDataClient
-
-        client = StockHistoricalDataClient(*self._keys, raw_data=True, url_override=self._data_url)
-        return harden(client, self._data_transport)
-
     def close(self) -> None:
         """Drops idle connections."""
-        self._trading_transport.close()
-        self._data_transport.close()
+        self._trading.close()
+        self._data.api.close()
 
     def clock(self) -> Clock:
         return self._trading.get("/clock", wire.clock)
@@ -129,13 +104,7 @@ class AlpacaBroker:
         now = self.clock().now
         recent = self.sessions(now.date() - LONGEST_CLOSURE, now.date())
         last_open = max((s.open for s in recent if s.open <= now), default=now - LONGEST_CLOSURE)
-        fetch = partial(self._data.get, "/stocks/trades/latest", wire.trades, feed="iex")
-        return {
-            symbol: price
-            for trades in _in_batches(fetch, symbols)
-            for symbol, (moment, price) in trades.items()
-            if moment >= last_open
-        }
+        return {s: price for s, (at, price) in self._data.latest_trades(symbols).items() if at >= last_open}
 
     def submit(self, request: OrderRequest) -> Order:
         self._refuse_if_read_only()
@@ -166,34 +135,11 @@ class AlpacaBroker:
             direction="asc",
             page_size=ACTIVITIES_PAGE,
         )
-        found = {payment.id: payment for payment in _all_pages(fetch) if payment.day >= since}
+        found = {payment.id: payment for payment in all_pages(fetch) if payment.day >= since}
         return sorted(found.values(), key=lambda payment: payment.day)
 
     def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[Split | Rename]:
-        def fetch(symbols: str) -> list[Split | Rename]:
-            return _all_pages(
-                partial(
-                    self._data.get,
-                    "/corporate-actions",
-                    lambda reply: (list(wire.corporate_actions(reply)), reply.get("next_page_token")),
-                    version="v1",
-                    symbols=symbols,
-                    types=",".join(wire.ACTION_TYPES),
-                    start=start - PROCESSING_GAP,
-                    end=end + PROCESSING_GAP,
-                    limit=ACTIONS_PAGE,
-                )
-            )
-
-        try:
-            found = {action for batch in _in_batches(fetch, symbols) for action in batch}
-        except (AccessDenied, Declined) as error:
-            # A plan without this list must still trade; the market data reveals a split that was missed.
-            log.warning("Alpaca lists no corporate actions, so splits cannot be stepped around: %s", error)
-            return []
-        wanted = (action for action in found if start <= action.day <= end)
-        # A split is listed under the symbol that a rename on the same day ends.
-        return sorted(wanted, key=lambda action: (action.day, isinstance(action, Rename), action))
+        return self._data.corporate_actions(symbols, start, end)
 
     def _refuse_if_read_only(self) -> None:
         if self._read_only:
@@ -203,29 +149,3 @@ class AlpacaBroker:
         if abs(self._monotonic() - self._cached_at) >= CACHE_SECONDS:
             self._assets, self._assets_complete, self._years = {}, False, {}
             self._cached_at = self._monotonic()
-
-
-def _all_pages(fetch: Callable[..., tuple[list[T], str | None]]) -> list[T]:
-    items, token = fetch()
-    while token:
-        page, following = fetch(page_token=token)
-        if following == token:
-            raise BrokerUnavailable("Alpaca's pages do not advance.")
-        items, token = items + page, following
-    return items
-
-
-def _in_batches(fetch: Callable[..., T], symbols: Collection[str]) -> Iterator[T]:
-    """One invalid symbol fails a whole data request, so the batch goes again without it."""
-    spelt = sorted({wire.to_alpaca(symbol) for symbol in symbols})
-    for index in range(0, len(spelt), SYMBOLS_PER_REQUEST):
-        batch = spelt[index : index + SYMBOLS_PER_REQUEST]
-        while batch:
-            try:
-                yield fetch(symbols=",".join(batch))
-                break
-            except Declined as error:
-                invalid = error.reason.partition("invalid symbol:")[2].strip()
-                if invalid not in batch:
-                    raise
-                batch.remove(invalid)

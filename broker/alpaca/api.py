@@ -38,19 +38,25 @@ class Declined(BrokerUnavailable):
 
 class Api:
     def __init__(
-        self, url: str, key: str, secret: str, transport: Transport, sleep: Callable[[float], Any]
+        self,
+        url: str,
+        key: str,
+        secret: str,
+        transport: Transport,
+        sleep: Callable[[float], Any],
+        tries: int | None = None,
     ) -> None:
         # Such keys cannot go in a header, and the error that says so would quote them.
         if not all(
             text and text.isascii() and text.isprintable() and " " not in text for text in (key, secret)
         ):
             raise AccessDenied(WRONG_KEYS)
-        self._secrets = (secret, key)
+        self._secrets, self.close = (secret, key), transport.close
         # The base of alpaca-py's clients does all that is needed, and unlike them does not import pandas.
         self._client = harden(RESTClient(url, key, secret, raw_data=True), transport)
         self._retrying = Retrying(
             retry=retry_if_exception_type(Unclear),
-            stop=stop_after_attempt(TRIES),
+            stop=stop_after_attempt(tries or TRIES),
             wait=wait_exponential(multiplier=0.5),
             sleep=sleep,
             reraise=True,
@@ -104,3 +110,13 @@ class Api:
             if len(secret) >= 8:  # a shorter one is no real key, and would match ordinary words
                 reason = reason.replace(secret, "***")
         return Declined(status, reason[:MAX_MESSAGE])
+
+
+def all_pages(fetch: Callable[..., tuple[list[T], str | None]]) -> list[T]:
+    items, token = fetch()
+    while token:
+        page, following = fetch(page_token=token)
+        if following == token:
+            raise BrokerUnavailable("Alpaca's pages do not advance.")
+        items, token = items + page, following
+    return items

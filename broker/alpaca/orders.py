@@ -13,13 +13,13 @@ VISIBLE_WITHIN = 1  # seconds until a new order can be found by its client id
 REFUSING = (400, 403, 422)
 
 
-class Entry(NamedTuple):
+class ListedOrder(NamedTuple):
     order: Order
     replaced_by: str | None
 
 
 class Page(NamedTuple):
-    entries: list[Entry]
+    orders: list[ListedOrder]
     cursor: str | None  # the id of a full page's oldest row
     reaches: datetime | None  # and its time
 
@@ -44,21 +44,21 @@ class Orders:
             raise BrokerUnavailable(f"{error} Order {request.client_id} is not there so far.") from None
 
     def find(self, client_id: str) -> Order | None:
-        entry = self._api.lookup("/orders:by_client_order_id", _entry, client_order_id=client_id)
-        return entry and self._follow(entry)[0]
+        listed = self._api.lookup("/orders:by_client_order_id", _listed, client_order_id=client_id)
+        return listed and self._follow(listed)[0]
 
     def since(self, start: datetime) -> list[Order]:
         # The open ones first, so that an order in both lists ends with its later state.
-        entries = {entry.order.id: entry for entry in self._list("open")}
-        entries |= {
-            entry.order.id: entry
-            for entry in self._list("all", start)
-            if entry.order.submitted_at >= start or entry.order.id in entries
+        orders = {listed.order.id: listed for listed in self._list("open")}
+        orders |= {
+            listed.order.id: listed
+            for listed in self._list("all", start)
+            if listed.order.submitted_at >= start or listed.order.id in orders
         }
-        chains = {order_id: self._follow(entry) for order_id, entry in entries.items()}
+        chains = {order_id: self._follow(listed) for order_id, listed in orders.items()}
         successors = {order_id for _, ids in chains.values() for order_id in ids}
-        orders = [order for order_id, (order, _) in chains.items() if order_id not in successors]
-        return sorted(orders, key=lambda order: order.submitted_at)
+        current = [order for order_id, (order, _) in chains.items() if order_id not in successors]
+        return sorted(current, key=lambda order: order.submitted_at)
 
     def cancel(self, order_id: str) -> None:
         try:
@@ -67,44 +67,44 @@ class Orders:
             if error.status not in (404, 422):  # unknown, or past cancelling
                 raise
 
-    def _list(self, status: str, start: datetime | None = None) -> Iterator[Entry]:
+    def _list(self, status: str, start: datetime | None = None) -> Iterator[ListedOrder]:
         """Oldest first. Later pages go by id, because paging by time repeats and skips rows."""
         # `after` is exclusive, and may not be combined with a cursor.
         query = {"after": (start.astimezone(UTC) - timedelta(seconds=1)).isoformat()} if start else {}
-        entries: list[Entry] = []
+        orders: list[ListedOrder] = []
         while True:
             page = self._api.get("/orders", _page, "v2", status=status, limit=PAGE, direction="desc", **query)
-            entries += page.entries
+            orders += page.orders
             if not page.cursor or (start and page.reaches and page.reaches < start):
-                return reversed(entries)
+                return reversed(orders)
             if page.cursor == query.get("before_order_id"):
                 raise BrokerUnavailable("Alpaca's list of orders does not advance.")
             query = {"before_order_id": page.cursor}
 
-    def _follow(self, entry: Entry) -> tuple[Order, list[str]]:
+    def _follow(self, listed: ListedOrder) -> tuple[Order, list[str]]:
         """An order edited by hand goes on under new ids. Gives its latest state under its first client id."""
-        order, ids = entry.order, []
-        while entry.replaced_by and entry.replaced_by not in ids:
-            ids.append(entry.replaced_by)
-            entry = self._api.get(f"/orders/{entry.replaced_by}", _entry)
+        order, ids = listed.order, []
+        while listed.replaced_by and listed.replaced_by not in ids:
+            ids.append(listed.replaced_by)
+            listed = self._api.get(f"/orders/{listed.replaced_by}", _listed)
             # A replacement carries the earlier fills forward, as in FIX.
-            fullest = max(entry.order, order, key=lambda version: version.filled_quantity)
+            fullest = max(listed.order, order, key=lambda version: version.filled_quantity)
             order = order._replace(
-                id=entry.order.id,
-                status=entry.order.status,
+                id=listed.order.id,
+                status=listed.order.status,
                 filled_quantity=fullest.filled_quantity,
                 filled_value=fullest.filled_value,
             )
         return order, ids
 
 
-def _entry(row: wire.Row) -> Entry:
-    return Entry(wire.order(row), row.get("replaced_by") if row.get("status") == "replaced" else None)
+def _listed(row: wire.Row) -> ListedOrder:
+    return ListedOrder(wire.order(row), row.get("replaced_by") if row.get("status") == "replaced" else None)
 
 
 def _page(reply: object) -> Page:
     rows = wire.rows(reply)
-    entries = [_entry(row) for row in rows if wire.is_stock_order(row)]
+    orders = [_listed(row) for row in rows if wire.is_stock_order(row)]
     if len(rows) < PAGE:
-        return Page(entries, None, None)
-    return Page(entries, rows[-1]["id"], wire.submitted_at(rows[-1]))
+        return Page(orders, None, None)
+    return Page(orders, rows[-1]["id"], wire.submitted_at(rows[-1]))

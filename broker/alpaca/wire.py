@@ -52,8 +52,8 @@ PAYMENT_KINDS: dict[str, Literal["dividend", "fee", "transfer"]] = {
 }
 ACTION_TYPES = ("forward_split", "reverse_split", "stock_dividend", "name_change")
 # Error codes are shared between unrelated refusals, so only the message tells them apart.
-PASSING_REFUSALS = ("insufficient", "wash trade", "position intent", "halt", "market hours")
-LASTING_REFUSALS = ("not found", "not active", "not tradable", "not fractionable", "must be >=")
+TEMPORARY_REFUSALS = ("insufficient", "wash trade", "position intent", "halt", "market hours")
+PERMANENT_REFUSALS = ("not found", "not active", "not tradable", "not fractionable", "must be >=")
 
 
 def to_alpaca(symbol: str) -> str:
@@ -85,10 +85,10 @@ def order_body(request: OrderRequest) -> dict[str, str]:
 
 def refusal(status: int, reason: str) -> OrderRefused:
     text = reason.lower()
-    passing = any(words in text for words in PASSING_REFUSALS)
+    temporary = any(words in text for words in TEMPORARY_REFUSALS)
     # Otherwise, a 403 is about the account's state, and a 422 about the order itself.
-    lasting = any(words in text for words in LASTING_REFUSALS) or status != 403
-    return OrderRefused(reason, lasting=lasting and not passing)
+    permanent = any(words in text for words in PERMANENT_REFUSALS) or status != 403
+    return OrderRefused(reason, permanent=permanent and not temporary)
 
 
 def rows(reply: Any) -> list[Row]:
@@ -142,6 +142,16 @@ def trades(reply: Row) -> dict[str, tuple[datetime, Decimal]]:
         for symbol, row in (reply["trades"] or {}).items()
         if row and row.get("t") and (price := _positive(row.get("p")))
     }
+
+
+def bars(reply: Row) -> tuple[list[tuple[str, Row]], str | None]:
+    """A page of bars, each with its symbol, and the next page's token."""
+    found = [
+        (to_yahoo(symbol), {"t": bar["t"]} | {key: float(bar[key]) for key in "ohlcv"})
+        for symbol, listed in (reply["bars"] or {}).items()
+        for bar in listed
+    ]
+    return found, reply.get("next_page_token")
 
 
 def is_stock_order(row: Row) -> bool:

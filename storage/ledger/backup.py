@@ -55,7 +55,10 @@ def verify(path: Path, shown: Path | None = None) -> str:
 
 def restore(backup: Path, home: Path) -> Path | None:
     """Returns where the ledger that was in use went, if there was one. Callers hold the home's locks."""
-    fresh, aside = home / f"{LEDGER_FILE}.restored", home / BACKUPS / f"replaced-{timestamp()}-{os.getpid()}"
+    fresh, replaced = (
+        home / f"{LEDGER_FILE}.restored",
+        home / BACKUPS / f"replaced-{timestamp()}-{os.getpid()}",
+    )
     copy_ledger(backup, fresh)
     with _connect(fresh) as connection, connection:
         # What waited to be sent when the backup was taken has been sent since.
@@ -63,10 +66,10 @@ def restore(backup: Path, home: Path) -> Path | None:
         connection.execute("DELETE FROM channels")
     # The old write-ahead log must go too, or SQLite would apply it to the restored file.
     for file in filter(Path.exists, ledger_files(home)):
-        aside.mkdir(parents=True, exist_ok=True)
-        file.replace(aside / file.name)
+        replaced.mkdir(parents=True, exist_ok=True)
+        file.replace(replaced / file.name)
     fresh.replace(home / LEDGER_FILE)
-    return aside if aside.exists() else None
+    return replaced if replaced.exists() else None
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from sqlalchemy import Connection, Engine, delete, select
+from sqlalchemy import Connection, Engine, delete, event, select
 from sqlmodel import SQLModel, col
 
 from storage.ledger import rows
@@ -41,15 +41,20 @@ BATCH = 10_000  # under every database's limit on parameters
 
 
 class Ledger:
-    """A Journal, and a Store for the twin. Lists come oldest first."""
+    """A Journal, and a Store for the simulator. Lists come oldest first."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
+        self.written = False  # whether any transaction has changed a row
+        event.listen(engine, "before_execute", self._note_write)
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         with ledger_errors(self.engine), self.engine.begin() as connection:
             yield connection
+
+    def _note_write(self, _: Connection, statement: Any, *__: Any) -> None:
+        self.written = self.written or getattr(statement, "is_dml", False)
 
     def commit(self, *records: Record) -> None:
         with self.transaction() as connection:
@@ -69,8 +74,17 @@ class Ledger:
     def accounts(self) -> list[str]:
         return [key.removeprefix("book/") for key in self.documents("book/")]
 
-    def runs(self, *conditions: Any, last: int | None = None) -> list[Run]:
-        """Runs that meet SQL conditions on RunRow; only the `last` so many if given."""
+    def run(self, run_id: str) -> Run | None:
+        return next(iter(self._runs(RunRow.id == run_id)), None)
+
+    def runs(
+        self, account: str | None = None, *, kind: str | None = None, last: int | None = None
+    ) -> list[Run]:
+        """An account's runs with all dry runs, or every run; only the `last` so many if given."""
+        mine = [(col(RunRow.account) == account) | col(RunRow.dry_run)] if account else []
+        return self._runs(*mine, *([RunRow.kind == kind] if kind else []), last=last)
+
+    def _runs(self, *conditions: Any, last: int | None = None) -> list[Run]:
         found = self._rows(select(RunRow).where(*conditions).order_by(col(RunRow.number).desc()).limit(last))
         targets: dict[str, dict[str, float]] = defaultdict(dict)
         for row in self._rows_among(TargetRow, TargetRow.run_id, [row["id"] for row in found]):
@@ -78,11 +92,11 @@ class Ledger:
         return [rows.run_from(row, targets[row["id"]]) for row in reversed(found)]
 
     def last_run(self, account: str, kind: str, *, dry_run: bool = False) -> Run | None:
-        found = self.runs(RunRow.account == account, RunRow.kind == kind, RunRow.dry_run == dry_run, last=1)
+        found = self._runs(RunRow.account == account, RunRow.kind == kind, RunRow.dry_run == dry_run, last=1)
         return found[0] if found else None
 
     def unfinished_runs(self, account: str) -> list[Run]:
-        return self.runs(
+        return self._runs(
             RunRow.account == account, ~col(RunRow.dry_run), col(RunRow.state).not_in(FINISHED_RUNS)
         )
 
@@ -167,7 +181,7 @@ class DryLedger(Ledger):
             super().commit(*records)
 
     def put_documents(self, documents: Mapping[str, str]) -> None:
-        """The twin's state stays as it was."""
+        """The simulator's state stays as it was."""
 
 
 @cache

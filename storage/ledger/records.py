@@ -14,7 +14,7 @@ FINISHED_RUNS = ("done", "superseded")
 LIVE_ORDERS = ("intent", "open")
 
 
-class Leg(NamedTuple):
+class PlannedTrade(NamedTuple):
     """One planned trade. Sales and whole-share buys go by `quantity`, other buys by `amount`."""
 
     symbol: str
@@ -43,7 +43,7 @@ class Run:
     plan_number: int = 0
     session: date | None = None
     capital: Decimal | None = None
-    legs: list[Leg] = field(default_factory=list)
+    legs: list[PlannedTrade] = field(default_factory=list)
     notes: dict[str, str] = field(default_factory=dict)  # by symbol: why a trade was cut or skipped
     finished_at: datetime | None = None
     waiting: list[str] = field(default_factory=list)  # left out of the plan for want of a quote

@@ -16,11 +16,11 @@ from storage.ledger.records import (
     Decision,
     Equity,
     Fill,
-    Leg,
     Notice,
     OrderRecord,
     PartDecision,
     Pause,
+    PlannedTrade,
     Record,
     Run,
 )
@@ -95,7 +95,10 @@ def plain_from(kind: type[T], row: Row) -> T:
 
 
 def run_from(row: Row, targets: dict[str, float]) -> Run:
-    legs = [Leg(symbol, side, *(n and Decimal(n) for n in numbers)) for symbol, side, *numbers in row["legs"]]
+    legs = [
+        PlannedTrade(symbol, side, *(n and Decimal(n) for n in numbers))
+        for symbol, side, *numbers in row["legs"]
+    ]
     return plain_from(Run, {**row, "targets": targets, "legs": legs})
 
 

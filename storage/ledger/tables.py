@@ -172,7 +172,7 @@ class DeliveryRow(SQLModel, table=True):
 
 
 class DocumentRow(SQLModel, table=True):
-    """State that is read and written whole: each account's book, the pause, and the twin."""
+    """State that is read and written whole: each account's book, the pause, and the simulator."""
 
     __tablename__ = "documents"
     key: str = Field(primary_key=True)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from importlib.metadata import version
 from zoneinfo import ZoneInfo
@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 NEW_YORK = ZoneInfo("America/New_York")
 FIRST_DAY = date(1990, 1, 1)
 YEARS_AHEAD = 5  # the library's own bound is one year from import, too near for a daemon
+LONGEST_CLOSURE = timedelta(days=12)  # with room to spare
 
 
 def sessions(start: date, end: date) -> list[tuple[date, datetime, datetime]]:

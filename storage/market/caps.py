@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from storage.market.renames import spellings
+from storage.market.symbols import spellings
 
 SHARE_CLASSES = (
     ("GOOGL", "GOOG"),

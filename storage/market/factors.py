@@ -9,6 +9,7 @@ import pandas as pd
 
 from storage.errors import DataError
 from storage.market.market import FACTORS
+from storage.text import decode
 
 URL = "https://mba.tuck.dartmouth.edu/pages/faculty/ken.french/ftp/F-F_Research_Data_5_Factors_2x3_CSV.zip"
 MAX_BYTES = 10_000_000
@@ -36,6 +37,6 @@ def parse_factors(text: str, origin: object) -> pd.DataFrame:
 def unzip_factors(content: bytes, origin: object) -> pd.DataFrame:
     try:
         with ZipFile(BytesIO(content)) as archive, archive.open(archive.namelist()[0]) as file:
-            return parse_factors(file.read(MAX_BYTES).decode("latin-1"), origin)
+            return parse_factors(decode(file.read(MAX_BYTES), origin), origin)
     except (BadZipFile, IndexError):
         raise DataError(f"{origin} is not a zip of factors. Download it again.") from None

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from storage.errors import DataError
-from storage.market.sheet import Titles
+from storage.market.files.sheet import Titles
 
 BAR_TITLES: Titles = {
     "date": ("date", "exchangedate", "tradedate", "timestamp", "datetime", "time", "day", "indexlevel0"),
@@ -56,11 +56,13 @@ def day_number(day: date) -> int:
 class Grid:
     """Only dates and symbols that have a row from `start` to `end` get a place."""
 
-    def __init__(self, parts: Iterable[Rows], wanted: Collection[str] | None, start: date, end: date) -> None:
+    def __init__(
+        self, chunks: Iterable[Rows], wanted: Collection[str] | None, start: date, end: date
+    ) -> None:
         first, last = day_number(start), day_number(end)
         self.seen: set[str] = set()  # on any date
         picked, days, names = [], set[int](), set[str]()
-        for rows in parts:
+        for rows in chunks:
             self.seen.update(rows.symbols)
             listed = np.array([wanted is None or symbol in wanted for symbol in rows.symbols], dtype=bool)
             keep = (rows.days >= first) & (rows.days <= last) & listed.take(rows.codes)
@@ -80,9 +82,9 @@ class Grid:
             )
         self._placed = self._place(picked) if picked else []
         taken = np.zeros(len(days) * len(names), dtype=np.bool_)
-        for part in self._placed:
-            taken[part.cells] = True
-        self._repeats = np.count_nonzero(taken) < sum(len(part.cells) for part in self._placed)
+        for chunk in self._placed:
+            taken[chunk.cells] = True
+        self._repeats = np.count_nonzero(taken) < sum(len(chunk.cells) for chunk in self._placed)
 
     def _place(self, picked: list[tuple[Rows, np.ndarray | slice]]) -> list[_Placed]:
         days = self.dates.astype(np.int32)
@@ -99,26 +101,26 @@ class Grid:
     def table(self, field: str) -> np.ndarray:
         """NaN where no file has a value."""
         flat = np.full(self._shape[0] * self._shape[1], np.nan)
-        for part in self._placed:
-            if field in part.rows.fields:
-                values = part.rows.read(field)[part.kept]
+        for chunk in self._placed:
+            if field in chunk.rows.fields:
+                values = chunk.rows.read(field)[chunk.kept]
                 if self._repeats:
-                    self._put_checked(flat, part, values, field)
+                    self._put_checked(flat, chunk, values, field)
                 else:
-                    flat[part.cells] = values
+                    flat[chunk.cells] = values
         return flat.reshape(self._shape)
 
-    def _put_checked(self, flat: np.ndarray, part: _Placed, values: np.ndarray, field: str) -> None:
+    def _put_checked(self, flat: np.ndarray, chunk: _Placed, values: np.ndarray, field: str) -> None:
         """A bar may be given twice, as in overlapping exports, but not with different values."""
-        earlier, given = flat[part.cells], ~np.isnan(values)
-        flat[part.cells[given]] = values[given]
-        for other in (earlier, flat[part.cells]):
+        earlier, given = flat[chunk.cells], ~np.isnan(values)
+        flat[chunk.cells[given]] = values[given]
+        for other in (earlier, flat[chunk.cells]):
             if (clash := np.abs(other - values) > 1e-6 * np.abs(values)).any():
                 index = clash.argmax()
-                row, column = divmod(part.cells[index], len(self.symbols))
-                line = "" if part.rows.lines is None else f", line {part.rows.lines[part.kept][index]}"
+                row, column = divmod(chunk.cells[index], len(self.symbols))
+                line = "" if chunk.rows.lines is None else f", line {chunk.rows.lines[chunk.kept][index]}"
                 raise DataError(
-                    f"{part.rows.path}{line}: {self.symbols[column]} has duplicate bars on "
+                    f"{chunk.rows.path}{line}: {self.symbols[column]} has duplicate bars on "
                     f"{self.dates[row]}, with {field} {values[index]:.10g} and {other[index]:.10g}. "
                     "Keep one bar a day."
                 )

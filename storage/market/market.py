@@ -10,15 +10,16 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from storage.market.renames import spellings
+from storage.market.symbols import spellings
 
 BENCHMARK = "SPY"
 FIELDS = ("open", "high", "low", "close", "adj_close", "volume")
+EXTRAS = ("caps", "factors")
 FACTORS = ("Mkt-RF", "SMB", "HML", "RMW", "CMA", "RF")
 Progress = Callable[[int, int], None]  # called with the steps done and the steps in all
 
 
-class StockSplit(NamedTuple):
+class Split(NamedTuple):
     symbol: str
     day: date  # the ex-date
     ratio: float  # new shares per old
@@ -52,7 +53,7 @@ class Market:
     close: np.ndarray
     adj_close: np.ndarray
     volume: np.ndarray
-    splits: tuple[StockSplit, ...] = ()  # already in the prices
+    splits: tuple[Split, ...] = ()  # already in the prices
     membership: Membership = Membership()
     sectors: Mapping[str, str] = field(default_factory=dict)
     caps: pd.DataFrame | None = None  # dollars; a row per snapshot date, a column per symbol
@@ -94,8 +95,20 @@ class Source(Protocol):
     def membership(self) -> Membership:
         """The S&P 500 by date."""
 
-    def load(self, symbols: Collection[str] | None, start: date, end: date) -> Market:
-        """Bars dated `start` to `end` inclusive, where `end` is a completed session. None means all."""
+    def load(
+        self, symbols: Collection[str] | None, start: date, end: date, extras: Collection[str] = ()
+    ) -> Market:
+        """Bars dated `start` to `end` inclusive, where `end` is a completed session. None means all.
+
+        `extras` names those of EXTRAS that are worth a download.
+        """
 
     def latest_prices(self, symbols: Collection[str], day: date) -> dict[str, float]:
         """Prices during the session of `day`, which has begun. Symbols without one are absent."""
+
+
+def last_closes(market: Market, symbols: Collection[str], day: date) -> dict[str, float]:
+    """Closes of the last session on or before `day`. Symbols without a bar then are absent."""
+    row = market.rows_through(day) - 1
+    closes, columns = market.close[row].tolist() if row >= 0 else None, market.columns
+    return {s: close for s in symbols if closes and s in columns and (close := closes[columns[s]]) > 0}

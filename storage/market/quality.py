@@ -1,15 +1,16 @@
-"""The quality gate that market data passes before every decision."""
+"""The quality gate that data passes before each decision, and a survey of its whole history."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
+import pandas as pd
 
-from storage.market.dividends import forward_fill
+from storage.market import calendar
+from storage.market.adjust import shows_in_prices
 from storage.market.market import BENCHMARK, Market
-from storage.market.splits import shows_in_prices
-from storage.market.wording import some
+from storage.wording import some
 
 WEEK, MONTH = 5, 23  # sessions; MONTH covers the time since a monthly decision
 JUMP = 0.3
@@ -98,7 +99,7 @@ class _Recent:
     def oddities(self) -> dict[int, str]:
         """Real prices do these things too, so they block nothing."""
         found = {self.columns[i]: "its price has not changed for a week" for i in np.flatnonzero(self.flat)}
-        prices = forward_fill(np.where(self.priced, self.adjusted, np.nan))
+        prices = pd.DataFrame(np.where(self.priced, self.adjusted, np.nan)).ffill().to_numpy()
         gaps = (~self.priced & (prices > 0)).sum(axis=0)
         for i in np.flatnonzero(gaps).tolist():
             found[self.columns[i]] = f"{gaps[i]} of its last {len(self.days)} bars are missing"
@@ -106,3 +107,28 @@ class _Recent:
         for row, i in np.argwhere(np.abs(moves) > JUMP).tolist():
             found[self.columns[i]] = f"moved {moves[row, i]:+.0%} on {self.days[row + 1]}"
         return found
+
+
+@dataclass(frozen=True)
+class Survey:
+    jumps: list[tuple[str, date, float]]  # the largest first
+    gaps: dict[str, int]  # sessions without a bar, between a symbol's first and last; the most first
+
+
+def survey(market: Market) -> Survey:
+    days = [day for day, _, _ in calendar.sessions(market.days[0], market.days[-1])]
+    session = np.searchsorted(np.array(days, dtype="datetime64[D]"), market.dates)
+    jumps, gaps = [], {}
+    for column, symbol in enumerate(market.symbols):
+        rows = np.flatnonzero(market.adj_close[:, column] > 0)
+        prices = market.adj_close[rows, column]
+        moves = prices[1:] / prices[:-1] - 1
+        jumps += [
+            (symbol, market.days[rows[i + 1]], moves.item(i)) for i in np.flatnonzero(abs(moves) > JUMP)
+        ]
+        if missing := int((np.diff(session[rows]) - 1).clip(min=0).sum()):
+            gaps[symbol] = missing
+    return Survey(
+        sorted(jumps, key=lambda jump: -abs(np.log1p(jump[2]))),
+        dict(sorted(gaps.items(), key=lambda g: -g[1])),
+    )

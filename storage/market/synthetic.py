@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from storage.market import calendar
-from storage.market.market import BENCHMARK, FACTORS, FIELDS, Market, Membership, StockSplit
+from storage.market.market import BENCHMARK, FACTORS, FIELDS, Market, Membership, Split
 
 SECTORS = ("Energy", "Financials", "Health Care", "Industrials", "Information Technology", "Utilities")
 # The market's daily drift and volatility in bull, neutral and bear spells, and the chances of the next day's.
@@ -97,11 +97,11 @@ def _bars(rng: np.random.Generator, returns: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _splits(symbols: list[str], dates: np.ndarray, close: np.ndarray) -> tuple[StockSplit, ...]:
+def _splits(symbols: list[str], dates: np.ndarray, close: np.ndarray) -> tuple[Split, ...]:
     """A stock splits four for one when it first grows dear. Like a vendor's, the prices show no step."""
     dear = close > SPLIT_ABOVE
     return tuple(
-        StockSplit(symbol, dates[dear[:, column].argmax()].item(), 4.0)
+        Split(symbol, dates[dear[:, column].argmax()].item(), 4.0)
         for column, symbol in enumerate(symbols)
         if dear[:, column].any()
     )
@@ -125,7 +125,9 @@ class InMemory:
     def membership(self) -> Membership:
         return self.market.membership
 
-    def load(self, symbols: Collection[str] | None, start: date, end: date) -> Market:
+    def load(
+        self, symbols: Collection[str] | None, start: date, end: date, extras: Collection[str] = ()
+    ) -> Market:
         market = self.market
         names = market.symbols if symbols is None else sorted(market.resolve(symbols))
         rows = slice(int(np.searchsorted(market.dates, np.datetime64(start))), market.rows_through(end))

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bot.home import open_ledger
+from bot.decision.decider import build_decider
+from bot.ledger import open_ledger
 from bot.settings import load_settings
-from bot.trading.tape import MarketTape
+from bot.simulation.market import SimulatedMarket, build_simulator
 from bot.trading.trader import Trader
-from bot.wiring import build_decider, build_twin
 from storage.market.synthetic import synthetic_market
 from tests.fakes.alpaca import FakeAlpaca
 from tests.fakes.yahoo import FakeYahoo
@@ -26,7 +26,7 @@ def yahoo():
 
 
 class Job:
-    """One wake of the daemon at 10:00, on the twin with live prices."""
+    """One wake of the daemon at 10:00, on the simulator with live prices."""
 
     def __init__(self, yahoo, day, weights=None, **flags):
         yahoo.today = day
@@ -37,8 +37,10 @@ class Job:
         settings = load_settings(defaults | flags)
         decider = build_decider(settings)
         with open_ledger(settings) as ledger:
-            twin = build_twin(settings, MarketTape(decider.feed, live=True), yahoo.now, "simulated", ledger)
-            outcome = Trader(twin, ledger, decider, settings).finish(lambda seconds: None)
+            simulator = build_simulator(
+                settings, SimulatedMarket(decider.loader, live=True), yahoo.now, "simulated", ledger
+            )
+            outcome = Trader(simulator, ledger, decider, settings).finish(lambda seconds: None)
             run = outcome.run
             self.status, self.notices = outcome.status, ledger.notices()
             self.held = {symbol: float(count) for symbol, count in ledger.book("simulated").holdings.items()}

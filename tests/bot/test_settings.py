@@ -50,7 +50,7 @@ def test_flags_beat_the_environment_which_beats_the_file(monkeypatch):
         (b"APCA_API_SECRET_KEY=hunter2secret\nKELLYBOT_DATA=alpaca", "needs APCA_API_KEY_ID"),
         (b"KELLYBOT_KELLY_FRACTION=0,5", "KELLYBOT_KELLY_FRACTION"),
         (bytes(range(256)) * 8, "not a text file"),
-        (b"#" * 1_000_001, "over 1 MB"),
+        (b"#" * 1_000_001, "limit of 1 MB"),
     ],
     ids=range(7),
 )

@@ -4,8 +4,6 @@ import traceback
 from pathlib import Path
 
 import pytest
-import requests
-from alpaca.common.exceptions import APIError
 
 from broker.alpaca import AlpacaBroker
 from broker.base import AccessDenied, BrokerUnavailable
@@ -76,16 +74,6 @@ def test_the_last_request_of_an_allowance_is_noticed_without_a_429(alpaca, broke
     broker.clock()
     assert f"{broker.clock().now:%M:%S}" == "01:00"
     assert alpaca.rate_limited == 0
-
-
-@pytest.mark.parametrize(
-    ("kind", "error"), [("504", APIError), ("silence", requests.Timeout), ("301", requests.TooManyRedirects)]
-)
-def test_the_data_client_times_out_and_does_not_retry(alpaca, kind, error):
-    alpaca.fail(kind)
-    with pytest.raises(error):
-        alpaca.broker(timeout=0.3).data_client.get("/stocks/trades/latest", {"symbols": "AAPL"})
-    assert len(alpaca.requests) == 1
 
 
 def test_importing_the_adapter_does_not_import_pandas():

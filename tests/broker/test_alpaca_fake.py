@@ -1,6 +1,5 @@
 """The loopback Alpaca is only worth trusting if it answers as the real one is documented to."""
 
-from datetime import datetime
 from decimal import Decimal
 from functools import cache
 
@@ -160,13 +159,7 @@ def test_splits_and_renames_move_holdings_only_when_told_to(alpaca):
     [({}, 200, 1000), ({"adjustment": "split"}, 50, 4000), ({"adjustment": "all", "feed": "iex"}, 49, 120)],
 )
 def test_bars_follow_feed_and_adjustment_and_stop_today(busy, broker, options, close, volume):
-    from alpaca.data.requests import StockBarsRequest
-    from alpaca.data.timeframe import TimeFrame
-
-    request = StockBarsRequest(
-        symbol_or_symbols="AAPL", timeframe=TimeFrame.Day, start=datetime(2024, 2, 27), **options
-    )
-    bars = broker.data_client.get_stock_bars(request)["AAPL"]
+    bars = get(busy, "/v2/stocks/bars", **BARS | options).json()["bars"]["AAPL"]
     assert [bar["t"][5:13] for bar in bars] == ["02-27T05", "02-28T05", "02-29T05", "03-01T05"]
     assert (bars[0]["c"], bars[0]["v"]) == (close, volume)
 

@@ -80,12 +80,12 @@ def test_a_sale_says_that_it_must_not_open_a_short(alpaca, broker):
     alpaca.honour_position_intent = True
     with pytest.raises(OrderRefused) as refusal:
         broker.submit(BUY._replace(side="sell"))
-    assert not refusal.value.lasting
+    assert not refusal.value.permanent
     assert (alpaca.positions, len(alpaca.oversells)) == ({}, 1)
 
 
 @pytest.mark.parametrize(
-    ("prepare", "change", "words", "lasting"),
+    ("prepare", "change", "words", "permanent"),
     [
         (None, {"quantity": Decimal(10**6)}, "buying power", False),
         (lambda a: a.set_position("AAPL", 4), {"side": "sell"}, "insufficient qty", False),
@@ -99,12 +99,12 @@ def test_a_sale_says_that_it_must_not_open_a_short(alpaca, broker):
         (None, {"quantity": Decimal("0.001")}, "minimal amount", True),
     ],
 )
-def test_refusals_are_classified(alpaca, broker, prepare, change, words, lasting):
+def test_refusals_are_classified(alpaca, broker, prepare, change, words, permanent):
     if prepare:
         prepare(alpaca)
     with pytest.raises(OrderRefused, match=words) as refusal:
         broker.submit(BUY._replace(**change))
-    assert refusal.value.lasting is lasting
+    assert refusal.value.permanent is permanent
     assert broker.find("kb-1") is None
 
 

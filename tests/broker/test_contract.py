@@ -6,8 +6,8 @@ from decimal import Decimal
 import pytest
 
 from broker.base import Asset, Clock, OrderRefused, OrderRequest, Session
-from broker.simulated import SimulatedBroker
-from broker.twin_state import Payout
+from broker.simulated.account import Payout
+from broker.simulated.broker import SimulatedBroker
 
 CASH = Decimal(100_000)
 OPENED = datetime(2024, 3, 1, 15, tzinfo=UTC)
@@ -17,7 +17,7 @@ LOW_BID = OrderRequest("bid-1", "MSFT", "buy", Decimal(1), limit_price=Decimal(3
 
 
 class FakesTape:
-    """Shows the twin the fake's market. Every past close is the price at the start."""
+    """Shows the simulator the fake's market. Every past close is the price at the start."""
 
     def __init__(self, fake):
         self.fake = fake
@@ -46,7 +46,7 @@ class FakesTape:
         return 1.0
 
 
-@pytest.fixture(params=["adapter", "twin"])
+@pytest.fixture(params=["adapter", "simulator"])
 def broker(request, alpaca):
     if request.param == "adapter":
         return alpaca.broker()
@@ -135,7 +135,7 @@ def test_resending_a_full_exit_is_no_refusal_and_no_short(broker):
 
 
 @pytest.mark.parametrize(
-    ("refused", "lasting"),
+    ("refused", "permanent"),
     [
         (SELL._replace(symbol="NOPE"), True),
         (SELL._replace(quantity=Decimal(0)), True),
@@ -144,11 +144,11 @@ def test_resending_a_full_exit_is_no_refusal_and_no_short(broker):
         (SELL._replace(quantity=Decimal(11)), False),
     ],
 )
-def test_a_refusal_leaves_no_order_and_frees_the_id(broker, refused, lasting):
+def test_a_refusal_leaves_no_order_and_frees_the_id(broker, refused, permanent):
     broker.submit(BUY)
     with pytest.raises(OrderRefused) as refusal:
         broker.submit(refused)
-    assert refusal.value.lasting is lasting
+    assert refusal.value.permanent is permanent
     assert broker.find(SELL.client_id) is None
     assert outcome(broker, SELL).status == "filled"
 

@@ -18,9 +18,9 @@ import numpy as np
 import pandas as pd
 from requests.adapters import HTTPAdapter
 
-from storage.market import online
 from storage.market.calendar import NEW_YORK
 from storage.market.market import FIELDS
+from storage.market.online import source
 
 NOT_FOUND = {"code": "Not Found", "description": "No data found, symbol may be delisted"}
 FAULTS = {
@@ -74,8 +74,8 @@ class FakeYahoo:
         self._stack.callback(server.server_close)
         self._stack.callback(server.shutdown)
         self._stack.enter_context(patch.object(HTTPAdapter, "send", reroute))
-        self._stack.enter_context(patch.object(online, "utc_now", self.now))
-        self._stack.enter_context(patch.object(online, "pause", self.waits.append))
+        self._stack.enter_context(patch.object(source, "utc_now", self.now))
+        self._stack.enter_context(patch.object(source, "pause", self.waits.append))
         return self
 
     def __exit__(self, *_):

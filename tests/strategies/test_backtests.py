@@ -44,7 +44,7 @@ def test_trades_at_its_cadence_alike_on_any_number_of_threads(market, strategy, 
 
 def test_replicates_map_and_fan(market):
     result = backtest(market, "replicate")
-    chart_of_week, fan = strategy_figures("replicate", result).values()
+    chart_of_week, fan = strategy_figures(result).values()
     _, members, exemplars = chart_of_week["data"]
     assert tickers(members) == market.membership.on(END)
     assert set(tickers(exemplars)) == set(parts(result)[-1].weights)
@@ -62,13 +62,12 @@ def test_replicates_map_and_fan(market):
 
 def test_kmeans_picture_marks_the_cluster_held_also_in_a_blend(market):
     result = backtest(market, "kmeans:0.5,tracker:0.5")
-    (figure,) = strategy_figures("kmeans:0.5,tracker:0.5", result).values()
+    (figure,) = strategy_figures(result).values()
     *others, held = figure["data"]
     assert held["name"].endswith("held")
     assert set(tickers(held)) == set(parts(result)[-1].weights)
     assert np.mean(held["y"]) > max(np.mean(trace["y"]) for trace in others)
     assert len(figure["layout"]["sliders"][0]["steps"]) == 3
-    assert strategy_figures("tracker", result) == {}
 
 
 def test_replicate_matches_its_published_year(real_data):

@@ -10,12 +10,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from bot.universe import LARGE_50
+from bot.decision.universe import LARGE_50
 from storage.market.synthetic import synthetic_market
-from strategies import models
-from strategies.ensemble import Ensemble
+from strategies.ensemble import models
+from strategies.ensemble.features import FEATURES, build_sample
+from strategies.ensemble.strategy import Ensemble
 from strategies.errors import StrategyError
-from strategies.features import FEATURES, build_sample
 from tests.strategies.views import MONTH_END, month_ends, real_market, view_on, without_bars
 
 HISTORY = Ensemble().history

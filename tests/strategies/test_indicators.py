@@ -6,7 +6,7 @@ import talib
 from statsmodels.regression.rolling import RollingOLS
 
 from strategies import indicators
-from strategies.betas import FACTORS, factor_betas
+from strategies.kmeans.features import FACTORS, factor_betas
 
 
 @pytest.fixture

@@ -13,10 +13,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from storage.market.synthetic import synthetic_market
 from strategies.errors import StrategyError
-from strategies.kmeans import ANCHORS, RSI, KMeansMomentum, anchored_clusters
-from strategies.kmeans_features import FEATURES, HISTORY, feature_table
-from strategies.settings import KMeansSettings
-from strategies.sharpe import max_sharpe
+from strategies.kmeans.features import FEATURES, HISTORY, feature_table
+from strategies.kmeans.settings import KMeansSettings
+from strategies.kmeans.sharpe import max_sharpe
+from strategies.kmeans.strategy import ANCHORS, RSI, KMeansMomentum, anchored_clusters
 from tests.strategies.views import MONTH_END, month_ends, view_on, without_bars
 
 

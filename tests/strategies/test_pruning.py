@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from strategies import cluster_checks, pruning
-from strategies.clustered import Clustered, training_groups
-from strategies.ensemble import Ensemble
+from strategies.clustered import checks, pruning
+from strategies.clustered.settings import ClusteredSettings, ClusterSettings
+from strategies.clustered.strategy import Clustered, training_groups
+from strategies.ensemble.strategy import Ensemble
 from strategies.errors import StrategyError
-from strategies.settings import ClusteredSettings, ClusterSettings
 from tests.strategies.views import MONTH_END, view_on
 
 GROUPS = np.repeat([0, 1, 2], 15)
@@ -58,7 +58,7 @@ def test_pruning_pure_noise_stops_with_something_left(points):
 def test_returns_reveal_the_synthetic_sectors(view):
     settings = ClusterSettings(cluster_count=6)
     labels = pruning.cluster(pruning.describe(view, settings), settings).labels
-    assert cluster_checks.sector_agreement(labels, view.sectors) > 0.9
+    assert checks.sector_agreement(labels, view.sectors) > 0.9
 
 
 def test_sympathy_sees_shared_shocks_and_their_delay():
@@ -67,13 +67,13 @@ def test_sympathy_sees_shared_shocks_and_their_delay():
     returns = market[:, None] + rng.normal(0, 0.01, (500, 45))
     labels, days = pd.Series(GROUPS), np.arange(10, 490, 20)
     signs = rng.choice([-1, 1], len(days))[:, None]
-    assert abs(cluster_checks.sympathy(pd.DataFrame(returns), market, labels).peers) < 0.1
+    assert abs(checks.sympathy(pd.DataFrame(returns), market, labels).peers) < 0.1
 
     together, later = returns.copy(), returns.copy()
     together[days, :15] += 0.06 * signs
     later[days, :1] += 0.1 * signs
     later[days + 1, 1:15] += 0.015 * signs
-    same_day, next_day = (cluster_checks.sympathy(pd.DataFrame(r), market, labels) for r in (together, later))
+    same_day, next_day = (checks.sympathy(pd.DataFrame(r), market, labels) for r in (together, later))
     assert same_day.peers > 2.5
     assert abs(same_day.others) < 0.1
     assert abs(same_day.peers_next_day) < 0.2

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.mixture import GaussianMixture
 
-from bot.research.regime import regime_on
+from bot.cli.research.regime import regime_on
 from bot.settings import load_settings
 from strategies.errors import StrategyError
 from strategies.regime import detect_regime, regime_inputs, starting_groups

@@ -11,11 +11,11 @@ from sklearn.cluster import AffinityPropagation
 from sklearn.manifold import TSNE, trustworthiness
 
 from storage.market.synthetic import synthetic_market
-from strategies import affinity
 from strategies.errors import StrategyError
-from strategies.replicate import Replicate, week_features
-from strategies.settings import ReplicateSettings
-from strategies.tsne import affinities, embed
+from strategies.replicate import affinity
+from strategies.replicate.settings import ReplicateSettings
+from strategies.replicate.strategy import Replicate, week_features
+from strategies.replicate.tsne import affinities, embed
 from tests.strategies.views import view_on, without_bars
 
 FRIDAY = date(2024, 6, 7)
@@ -119,6 +119,6 @@ def test_too_few_stocks_name_the_remedy(market):
 
 def test_compiles_where_no_cache_can_be_written():
     """Code without a source file has no cache folder either, and numba refuses it in the same way."""
-    script = "from strategies.compiled import compiled; print(compiled(lambda x: x + 1)(1))"
+    script = "from strategies.replicate.tsne import compiled; print(compiled(lambda x: x + 1)(1))"
     done = subprocess.run([sys.executable, "-"], input=script, capture_output=True, text=True, check=True)
     assert done.stdout == "2\n"

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 from scipy.optimize import minimize
 
-from strategies import sparse
 from strategies.base import Selection
 from strategies.errors import StrategyError
-from strategies.settings import TrackerSettings
-from strategies.tracker import Tracker
-from strategies.tracking_risk import tracking_risk
+from strategies.tracker import sparse
+from strategies.tracker.risk import tracking_risk
+from strategies.tracker.settings import TrackerSettings
+from strategies.tracker.strategy import Tracker
 from tests.strategies.views import MONTH_END, month_ends, view_on, without_bars
 
 

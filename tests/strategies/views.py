@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from bot.trading.views import build_view
-from storage.market.files import Files
+from bot.decision.views import build_view
+from storage.market.files.source import Files
 from storage.market.market import FIELDS
 
 MONTH_END = date(2024, 5, 31)

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from bot.research.chance import Estimate
-from tests.bot.research.power import audit_momentum
+from bot.research.significance import Estimate
 from tests.bot.research.support import plugin, prose, strict_json
+from tests.studies.power import audit_momentum
 
 YEAR = ("--start", "2024-01-02", "--end", "2024-12-31", "--days", 1, "--draws", 2)
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from broker.base import OrderRefused
-from broker.simulated import SimulatedBroker
-from storage.market.market import StockSplit
+from broker.simulated.broker import SimulatedBroker
+from storage.market.market import Split
 from storage.market.synthetic import write_folder
 from tests.bot.research.support import plugin, prose, strict_json
 from tests.fakes.alpaca import INSTANT, FakeAlpaca
@@ -53,7 +53,7 @@ def test_names_slippage_and_a_missed_fill(replay, compare, cli, market, tmp_path
 
     def refuse(broker, request):
         if request.symbol == "SYN002":
-            raise OrderRefused("halted", lasting=True)
+            raise OrderRefused("halted", permanent=True)
         return submit(broker, request)
 
     with monkeypatch.context() as patch:
@@ -162,7 +162,7 @@ def test_a_fill_from_before_a_split_is_priced_on_its_own_scale(replay, compare, 
     scale = np.where(np.array(market.symbols) == "SYN001", 10, 1)
     later = market.with_tables(
         lambda name: getattr(market, name) * (scale if name == "volume" else 1 / scale),
-        splits=(StockSplit("SYN001", date(2024, 6, 10), 10),),
+        splits=(Split("SYN001", date(2024, 6, 10), 10),),
     )
     write_folder(later, tmp_path / "later")
     assert compare("--data", tmp_path / "later")[1] == {}

@@ -3,10 +3,10 @@ from datetime import date, timedelta
 import numpy as np
 import pytest
 
-from bot.research.futures import AlteredFuture
-from bot.research.lookahead import check_lookahead
+from bot.decision import decider
+from bot.decision.sources import open_source
+from bot.research.audit.lookahead import AlteredFuture, check_lookahead
 from bot.settings import Settings
-from bot.sources import open_source
 from storage.market.synthetic import InMemory
 from strategies.catalog import BUILT_IN
 from tests.bot.research.support import plugin
@@ -47,10 +47,9 @@ def test_a_cheat_fails(market, cheat):
 
 
 def test_a_view_that_is_one_session_too_long_fails(market, monkeypatch):
-    from bot.trading import decide
 
-    build = decide.build_view
-    monkeypatch.setattr(decide, "build_view", lambda m, s, as_of, day, *more: build(m, s, day, day, *more))
+    build = decider.build_view
+    monkeypatch.setattr(decider, "build_view", lambda m, s, as_of, day, *more: build(m, s, day, day, *more))
     assert not check(market, plugin("Momentum")).passed
 
 

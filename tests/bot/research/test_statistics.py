@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.stats import rankdata
 
-from bot.research import chance, metrics
+from bot.research import metrics, significance
 from bot.research.controls import at_exposure, equal_weight, random_picks
 from bot.research.factors import fit_factors
 from bot.research.forecasts import judge_forecasts
@@ -42,12 +42,14 @@ def test_a_loss_on_the_first_day_is_a_drawdown():
 
 
 def test_the_deflated_sharpe_ratio_of_the_published_example():
-    found = chance.deflated_sharpe(2.5, days=1250, year=250, trials=100, variance=0.5, skew=-3, kurtosis=10)
+    found = significance.deflated_sharpe(
+        2.5, days=1250, year=250, trials=100, variance=0.5, skew=-3, kurtosis=10
+    )
     assert round(found, 4) == 0.9004
 
 
 def test_overfitting_agrees_with_a_plain_loop(monkeypatch):
-    monkeypatch.setattr(chance, "SLICES", 8)
+    monkeypatch.setattr(significance, "SLICES", 8)
     returns = np.random.default_rng(1).normal(0, 0.01, (403, 12))
     slices, logits = np.array_split(returns, 8), []
     for half in combinations(range(8), 4):
@@ -55,20 +57,22 @@ def test_overfitting_agrees_with_a_plain_loop(monkeypatch):
         best = (inside.mean(0) / inside.std(0)).argmax()
         rank = rankdata(outside.mean(0) / outside.std(0))[best] / 13
         logits.append(np.log(rank / (1 - rank)))
-    assert chance.overfitting_probability(pd.DataFrame(returns)) == pytest.approx(
+    assert significance.overfitting_probability(pd.DataFrame(returns)) == pytest.approx(
         np.mean(np.array(logits) < 0)
     )
 
 
 def test_overfitting_is_a_half_in_noise_and_nil_with_a_true_winner():
     noises = [pd.DataFrame(np.random.default_rng(seed).normal(0, 0.01, (500, 20))) for seed in range(20)]
-    assert np.mean([chance.overfitting_probability(noise) for noise in noises]) == pytest.approx(0.5, abs=0.1)
-    assert chance.overfitting_probability(noises[0].assign(winner=noises[1][0] + 0.004)) < 0.01
+    assert np.mean([significance.overfitting_probability(noise) for noise in noises]) == pytest.approx(
+        0.5, abs=0.1
+    )
+    assert significance.overfitting_probability(noises[0].assign(winner=noises[1][0] + 0.004)) < 0.01
 
 
 def test_the_sharpe_interval_covers_the_truth_at_the_width_that_theory_gives():
     samples = np.random.default_rng(0).normal(0.01 / 252**0.5, 0.01, (100, 1260))  # a Sharpe ratio of 1
-    found = [chance.sharpe_interval(pd.Series(sample)) for sample in samples]
+    found = [significance.sharpe_interval(pd.Series(sample)) for sample in samples]
     assert sum(one.low < 1 < one.high for one in found) >= 88
     assert np.mean([one.high - one.low for one in found]) == pytest.approx(2 * 1.96 / 5**0.5, rel=0.1)
 
@@ -76,8 +80,10 @@ def test_the_sharpe_interval_covers_the_truth_at_the_width_that_theory_gives():
 def test_a_higher_beta_is_no_edge():
     rng = np.random.default_rng(0)
     control, noise = pd.Series(rng.normal(0.002, 0.01, 2000)), rng.normal(0, 0.0005, 2000)
-    assert chance.edge_over(1.5 * control + noise, control).value == pytest.approx(0, abs=0.007)
-    assert chance.edge_over(control + noise + 0.05 / 252, control).value == pytest.approx(0.05, abs=0.007)
+    assert significance.edge_over(1.5 * control + noise, control).value == pytest.approx(0, abs=0.007)
+    assert significance.edge_over(control + noise + 0.05 / 252, control).value == pytest.approx(
+        0.05, abs=0.007
+    )
 
 
 def test_factors_planted_in_monthly_returns_are_recovered_from_whole_months_only(market):

@@ -8,9 +8,9 @@ from datetime import date
 import pytest
 
 from bot import api
-from bot.research import workers
-from bot.research.grid import parse_grid
-from bot.research.trials import plan_trials
+from bot.research.sweep import workers
+from bot.research.sweep.grid import parse_grid
+from bot.research.sweep.trials import plan_trials
 from bot.settings import Settings
 from storage.market.synthetic import write_folder
 from tests.bot.research.support import PLUGINS, plugin, prose, strict_json

@@ -13,7 +13,7 @@ from threading import Thread
 import psutil
 
 from bot.home import wake_daemon
-from bot.trading.feed import last_closes
+from storage.market.market import last_closes
 from tests.fakes.smtp import free_port
 
 SYMBOLS = ("SYN001", "SYN002", "SYN003", "SYN004")

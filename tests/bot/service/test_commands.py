@@ -71,7 +71,7 @@ def test_doctor_gives_each_failure_a_remedy(cli, alpaca, slack, smtp, home):
     assert all(check["remedy"] for check in failures(result).values())
 
 
-def test_a_backup_restores_the_ledger_and_the_twin(cli, data_folder, home):
+def test_a_backup_restores_the_ledger_and_the_simulator(cli, data_folder, home):
     trade = (
         "rebalance",
         "--data",

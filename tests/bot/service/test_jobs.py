@@ -4,8 +4,8 @@ from datetime import datetime
 
 import pytest
 
-from bot.service.report_job import report
-from bot.service.trade_job import trade
+from bot.service.jobs.report import report
+from bot.service.jobs.trade import trade
 from bot.settings import load_settings
 from tests.bot.service.harness import SYMBOLS, move_to
 from tests.fakes.alpaca.market import as_moment

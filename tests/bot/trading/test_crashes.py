@@ -9,14 +9,14 @@ import pytest
 
 from storage.market.synthetic import write_folder
 from tests.fakes.alpaca import Fill
-from tests.rig import AlpacaRig, Fuse, TwinRig
+from tests.rig import AlpacaRig, Fuse, SimulatorRig
 
 MARCH = {"AAPL": 0.5, "MSFT": 0.5}
 APRIL = {"MSFT": 0.2, "KO": 0.5, "TSLA": 0.3}
 UNDISTURBED = {"MSFT": 50, "KO": 1000, "TSLA": 120}
 
 
-@pytest.mark.parametrize("kind", [AlpacaRig, TwinRig])
+@pytest.mark.parametrize("kind", [AlpacaRig, SimulatorRig])
 def test_a_crash_at_every_commit_and_around_every_broker_call(kind, tmp_path):
     crashes, fuse = 0, Fuse(0)
     while fuse.count >= fuse.blow_at:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bot.trading.operate import start_flatten
+from bot.trading.manual import start_flatten
 from storage.ledger.records import Pause
 from tests.fakes.alpaca import NEVER
 from tests.rig import scale_prices, stocks
@@ -87,8 +87,8 @@ def test_no_buy_above_a_tenth_of_the_daily_volume(on_either):
     assert rig.positions == {"AAPL": 90}
 
 
-def test_a_drawdown_alerts_once_and_by_default_stops_nothing(on_twin):
-    rig = on_twin()
+def test_a_drawdown_alerts_once_and_by_default_stops_nothing(on_simulator):
+    rig = on_simulator()
     scale_prices(rig.market, "AAPL", 0.8, since="2024-03-05", until="2024-04-10")
     rig.rebalance({"AAPL": 1.0})
     assert [rig.rebalance(on=day).status for day in ("2024-03-06", "2024-03-07", "2024-04-01")][-1] == "done"
@@ -97,8 +97,8 @@ def test_a_drawdown_alerts_once_and_by_default_stops_nothing(on_twin):
     assert not rig.alerts
 
 
-def test_the_drawdown_halt_lasts_until_resume_and_sells_nothing(on_twin):
-    rig = on_twin(drawdown_halt=0.1)
+def test_the_drawdown_halt_lasts_until_resume_and_sells_nothing(on_simulator):
+    rig = on_simulator(drawdown_halt=0.1)
     scale_prices(rig.market, "AAPL", 0.88, since="2024-03-05")
     rig.rebalance({"AAPL": 1.0})
     assert rig.rebalance({"KO": 1.0}, on="2024-04-01").status == "halted"
@@ -149,8 +149,8 @@ def test_pause_stops_a_flatten_that_is_waiting(on_alpaca, cli):
     assert rig.positions == {"AAPL": 250}
 
 
-def test_no_recovery_notice_while_the_account_is_still_down(on_twin):
-    rig = on_twin(drawdown_halt=0.2)
+def test_no_recovery_notice_while_the_account_is_still_down(on_simulator):
+    rig = on_simulator(drawdown_halt=0.2)
     scale_prices(rig.market, "AAPL", 0.75, since="2024-03-05")
     rig.rebalance({"AAPL": 1.0})
     rig.rebalance(on="2024-03-05 16:30")

@@ -5,9 +5,9 @@ from decimal import Decimal
 
 import pytest
 
-from bot.home import trading_ledger
-from bot.trading.operate import adopt
-from bot.trading.orders import PREFIX
+from bot.accounting.reconcile import PREFIX
+from bot.trading.manual import adopt
+from bot.wiring import trading_ledger
 from broker.base import BrokerUnavailable, OrderRefused
 from storage.errors import LedgerBusy
 from tests.fakes.alpaca import NEVER, Fill, Refusal
@@ -313,7 +313,7 @@ def test_a_sale_refused_for_good_raises_an_alert(on_alpaca):
     trader = rig.trader()
 
     def refuse(request):
-        raise OrderRefused("asset AAPL is not active", lasting=True)
+        raise OrderRefused("asset AAPL is not active", permanent=True)
 
     trader.broker.submit = refuse
     outcome = trader.finish(rig.sleep)

@@ -3,8 +3,8 @@ from datetime import date
 
 import pytest
 
-from bot.trading.schedule import is_due
-from bot.trading.tape import MarketTape
+from bot.simulation.market import SimulatedMarket
+from bot.trading.schedule import period_due
 
 
 @pytest.mark.parametrize("back", ["2024-04-03", "2024-07-10"])
@@ -17,7 +17,9 @@ def test_after_downtime_there_is_one_rebalance_on_fresh_data(on_either, back):
     assert rig.rebalance().status == "not_due"
     assert len(rig.ledger.runs()) == 2
     recorded = [row.day for row in rig.ledger.equity(rig.book.account)]
-    assert recorded == [s.day for s in MarketTape.sessions(date(2024, 3, 1), date.fromisoformat(back))][:-1]
+    assert (
+        recorded == [s.day for s in SimulatedMarket.sessions(date(2024, 3, 1), date.fromisoformat(back))][:-1]
+    )
 
 
 @pytest.fixture
@@ -82,8 +84,8 @@ def test_a_dry_run_on_a_closed_market_plans_the_next_session(on_either):
     assert (run.session, run.legs[0].price) == (date(2024, 6, 3), 200)
 
 
-def test_changed_settings_wait_for_the_next_period_unless_forced(on_twin):
-    rig = on_twin()
+def test_changed_settings_wait_for_the_next_period_unless_forced(on_simulator):
+    rig = on_simulator()
     rig.rebalance({"AAPL": 0.5})
     assert rig.rebalance({"KO": 0.5}, on="2024-03-05").status == "not_due"
     assert rig.rebalance(force=True).status == "done"
@@ -104,11 +106,11 @@ def test_changed_settings_wait_for_the_next_period_unless_forced(on_twin):
     ],
 )
 def test_what_is_due(day, last, cadence, nth, due):
-    assert is_due(date.fromisoformat(day), last, cadence, nth, MarketTape.sessions) is due
+    assert bool(period_due(date.fromisoformat(day), last, cadence, nth, SimulatedMarket.sessions)) is due
 
 
 @pytest.mark.parametrize(("nth", "back"), [(10, "2024-06-03"), (20, "2024-05-01")])
-def test_a_missed_rebalance_is_made_up_whatever_the_rebalance_day(on_twin, nth, back):
-    rig = on_twin(rebalance_day=nth)
+def test_a_missed_rebalance_is_made_up_whatever_the_rebalance_day(on_simulator, nth, back):
+    rig = on_simulator(rebalance_day=nth)
     rig.rebalance({"AAPL": 0.5})
     assert rig.rebalance({"KO": 0.5}, on=back).status == "done"

@@ -14,8 +14,8 @@ EQUITY = r.Equity("a", DAY, D("1234567.10"), D("0.01"), D("-5.00"), 1.1, 1 / 3, 
 
 def run(id="r1", **changes):
     legs = [
-        r.Leg("AAPL", "buy", D("100.10"), D("190.1234")),
-        r.Leg("KO", "sell", D(5), D(7), D("0.729270001")),
+        r.PlannedTrade("AAPL", "buy", D("100.10"), D("190.1234")),
+        r.PlannedTrade("KO", "sell", D(5), D(7), D("0.729270001")),
     ]
     whole = r.Run(
         *(
@@ -27,7 +27,7 @@ def run(id="r1", **changes):
             {"AAPL": 0.1, "BRK-B": 1 / 7},
             "buying",
             False,
-            {"top_n": 15},
+            {"strategy": "ensemble", "top_n": 15},
         ),
         *(["AAPL"], {"SIVB": "no price"}, 2, DAY, D("1234567.1"), legs, {"KO": "cut"}, NOW),
     )

@@ -5,11 +5,13 @@ from datetime import date
 import numpy as np
 import pytest
 
+from bot.decision.sources import AlpacaClient
+from bot.settings import load_settings
 from storage.errors import DataError, DataUnavailable
-from storage.market.alpaca import Alpaca
-from storage.market.online import Extras, Online
+from storage.market.online.alpaca import Alpaca
+from storage.market.online.source import Online
+from storage.market.online.yahoo import Yahoo
 from storage.market.synthetic import synthetic_market
-from storage.market.yahoo import Yahoo
 from tests.fakes.alpaca import FakeAlpaca
 from tests.fakes.yahoo import FakeYahoo
 
@@ -32,9 +34,10 @@ def alpaca(yahoo):
 
 
 @pytest.fixture
-def source(home, alpaca):
-    broker = alpaca.broker()
-    return lambda *first: Online([*first, Alpaca(lambda: broker.data_client)], home, Extras())
+def source(home, alpaca, monkeypatch):
+    monkeypatch.setattr("broker.alpaca.data.pause", lambda seconds: None)
+    settings = load_settings(alpaca.env())
+    return lambda *first: Online([*first, Alpaca(AlpacaClient(settings))], home)
 
 
 def expected(yahoo, field):

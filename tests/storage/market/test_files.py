@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from storage.errors import DataError
-from storage.market import csv_bars
-from storage.market.files import Files
+from storage.market.files.csv import LIMIT_MB
+from storage.market.files.source import Files
 from storage.market.market import FIELDS
 from storage.market.synthetic import synthetic_market, write_folder
 
@@ -97,7 +97,7 @@ def test_what_is_unclear_is_refused(write, content, message):
 
 def test_a_file_over_the_limit_is_refused_unread(write):
     with write("").open("wb") as file:
-        file.truncate(csv_bars.LIMIT_MB * 10**6 + 1)
+        file.truncate(LIMIT_MB * 10**6 + 1)
     with pytest.raises(DataError, match="over the limit of 500 MB"):
         load(write("", "other.txt").with_name("AAPL.csv"))
 

@@ -4,11 +4,11 @@ from datetime import date
 
 import pytest
 
+from bot.decision.universe import parse_universe
 from bot.errors import UsageError
-from bot.universe import parse_universe
 from storage.errors import DataError
-from storage.market.lists import read_universe, read_weights
-from storage.market.renames import current_name, spellings
+from storage.market.files.lists import read_universe, read_weights
+from storage.market.symbols import current_name, spellings
 
 
 @pytest.fixture

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 from storage.errors import DataError, DataUnavailable
-from storage.market import quality, update
-from storage.market.online import Extras, Online
+from storage.market import quality
+from storage.market.online import update
+from storage.market.online.source import Online
+from storage.market.online.yahoo import Yahoo
 from storage.market.synthetic import synthetic_market
-from storage.market.yahoo import Yahoo
 from tests.fakes.yahoo import FakeYahoo
 
 STOCKS = ["AAPL", "BNY", "BRK-B", "META", "NVDA"]
@@ -36,7 +37,7 @@ def yahoo(truth):
 @pytest.fixture
 def source(home):
     """A new one for each call, as each of the daemon's jobs has."""
-    return lambda progress=None: Online([Yahoo(home)], home, Extras(), progress)
+    return lambda progress=None: Online([Yahoo(home)], home, progress)
 
 
 def closes(market, symbol, field="close"):
@@ -64,8 +65,8 @@ def test_a_current_cache_is_read_without_importing_yfinance(yahoo, source, home)
     source().load(ALL, START, FRIDAY)
     script = (
         "import sys; sys.modules['yfinance'] = None; from datetime import date;"
-        f"from storage.market.online import *; home = Path({str(home)!r});"
-        "Online([Yahoo(home)], home, Extras()).load(['AAPL', 'SPY'], date(2024, 1, 2), date(2024, 5, 31));"
+        f"from storage.market.online.source import *; home = Path({str(home)!r});"
+        "Online([Yahoo(home)], home).load(['AAPL', 'SPY'], date(2024, 1, 2), date(2024, 5, 31));"
         "assert not {'alpaca', 'lxml', 'exchange_calendars', 'requests'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

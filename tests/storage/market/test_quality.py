@@ -4,9 +4,9 @@ from datetime import date
 import numpy as np
 import pytest
 
-from bot.universe import LARGE_50
-from storage.market.files import Files
-from storage.market.market import FIELDS, StockSplit
+from bot.decision.universe import LARGE_50
+from storage.market.files.source import Files
+from storage.market.market import FIELDS, Split
 from storage.market.quality import check
 from storage.market.synthetic import InMemory, synthetic_market
 
@@ -33,7 +33,7 @@ def test_each_kind_of_bad_symbol_is_named(market):
     scale(market, -3, 1, -1)
     market.close[-8:, 2], market.volume[-8:, 2] = 50, 0
     scale(market, slice(-10, None), 3, 0.25)
-    market = replace(market, splits=(StockSplit("S3", market.days[-10], 4), StockSplit("S4", AS_OF, 4)))
+    market = replace(market, splits=(Split("S3", market.days[-10], 4), Split("S4", AS_OF, 4)))
     report = check(market, [*STOCKS, "NOPE"], AS_OF)
     assert report.bad == {
         "S0": "no bar since 2024-05-29",
@@ -77,7 +77,7 @@ def test_later_bars_change_nothing(market):
     day = market.days[-10]
     scale(market, slice(-9, None), slice(10), 0.25)
     scale(market, -5, slice(None), -1)
-    market = replace(market, splits=(StockSplit("S0", market.days[-9], 4),))
+    market = replace(market, splits=(Split("S0", market.days[-9], 4),))
     assert check(market, STOCKS, day) == check(InMemory(market).load(None, date.min, day), STOCKS, day)
     assert check(market, STOCKS, day).sound == STOCKS
 

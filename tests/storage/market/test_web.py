@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 from storage.errors import DataUnavailable
-from storage.market import wikipedia
-from storage.market.online import Extras, Online
-from storage.market.renames import current_name
+from storage.market.online import wikipedia
+from storage.market.online.source import Online
+from storage.market.online.yahoo import Yahoo
+from storage.market.symbols import current_name
 from storage.market.synthetic import synthetic_market
-from storage.market.yahoo import Yahoo
 from tests.fakes.yahoo import FakeYahoo
 
 ALL = ["AAPL", "GOOG", "GOOGL", "SPY"]
@@ -61,7 +61,7 @@ def web():
 
 @pytest.fixture
 def source(home):
-    return lambda **extras: Online([Yahoo(home)], home, Extras(**extras))
+    return lambda: Online([Yahoo(home)], home)
 
 
 def test_members_by_date_come_from_two_pages(web, source):
@@ -113,13 +113,13 @@ def test_members_agree_with_an_independent_list(real_data):
 
 
 def test_factors_are_monthly_fractions(web, source):
-    factors = source(factors=True).load(ALL, START, FRIDAY).factors
+    factors = source().load(ALL, START, FRIDAY, ["factors"]).factors
     assert factors.index.date.tolist() == [date(2024, 1, 31), date(2024, 2, 29)]
     assert factors["Mkt-RF"].tolist() == pytest.approx([0.0071, 0.0506])
     assert factors["SMB"].isna().tolist() == [False, True]
 
     web.pages[".zip"], web.today = b"<html>Moved</html>", date(2024, 7, 1)
-    later = source(factors=True).load(ALL, START, FRIDAY)
+    later = source().load(ALL, START, FRIDAY, ["factors"])
     assert later.factors.equals(factors) and "refresh failed" in later.notes[0]
 
 
@@ -130,7 +130,7 @@ def test_caps_use_the_count_known_then_in_todays_shares(web, source):
         "GOOG": {date(2023, 1, 5): 50},
         "GOOGL": {date(2023, 1, 5): 50},
     }
-    caps = source(caps=True).load(ALL, START, FRIDAY).caps
+    caps = source().load(ALL, START, FRIDAY, ["caps"]).caps
     shares = {s: (caps[s] / web.bars[s]["close"][caps.index]).tolist() for s in caps}
     assert shares["AAPL"] == pytest.approx([float("nan"), 400, 400, 404, 408], nan_ok=True)
     assert shares["GOOG"] + shares["GOOGL"] == pytest.approx([25] * 10)
@@ -141,7 +141,7 @@ def test_reference_data_is_fetched_only_if_wanted_and_only_once(web, source):
     assert not any(word in path for path in web.requests for word in ("wiki", ".zip", "timeseries"))
     for _ in range(2):
         web.requests.clear()
-        online = source(factors=True, caps=True)
+        online = source()
         online.membership()
         online.load(ALL, START, FRIDAY)
     assert web.requests == []
@@ -150,6 +150,6 @@ def test_reference_data_is_fetched_only_if_wanted_and_only_once(web, source):
 def test_prices_are_served_when_all_reference_data_is_down(web, source):
     source().load(ALL, START, FRIDAY)
     web.pages, web.fault = {}, lambda symbol: "429"
-    market = source(factors=True, caps=True).load(ALL, START, FRIDAY)
+    market = source().load(ALL, START, FRIDAY, ["factors", "caps"])
     assert market.symbols == tuple(ALL) and market.factors is None and market.caps.isna().all().all()
     assert len(market.notes) == 2 and web.waits == []

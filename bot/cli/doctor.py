@@ -1,0 +1,44 @@
+"""`kellybot doctor`: a check of all that the daemon depends on."""
+
+from typing import Annotated
+
+import typer
+
+from bot.cli import options as opt
+from bot.cli.options import with_settings
+from bot.cli.output import print_json, progress_bar, say
+from bot.errors import UsageError
+from bot.service.doctor import examine
+from bot.settings import Settings
+
+
+@with_settings("data", "strategy", "universe")
+def doctor(
+    settings: Settings,
+    notify: Annotated[bool, typer.Option("--notify", help="Send a test notice to each channel.")] = False,
+    order: Annotated[
+        bool, typer.Option("--order", help="Place and cancel an order for one SPY at a limit of $1.")
+    ] = False,
+    as_json: opt.Json = False,
+) -> None:
+    """Exits 1 if a check fails.
+
+    Example: kellybot doctor --notify
+    """
+    if order and (settings.broker != "alpaca" or settings.dry_run):
+        raise UsageError("--order tries an Alpaca account. It needs KELLYBOT_BROKER=alpaca, and no dry run.")
+
+    findings, checks = [], examine(settings, notify=notify, order=order)
+    while True:
+        with progress_bar("Checking"):
+            if not (finding := next(checks, None)):
+                break
+        findings.append(finding)
+        if not as_json:
+            say(f"{'ok' if finding.ok else 'FAILED'}, {finding.name}: {finding.detail}")
+            if finding.remedy:
+                say(f"  Remedy: {finding.remedy}")
+    ok = all(finding.ok for finding in findings)
+    if as_json:
+        print_json({"ok": ok, "checks": [finding._asdict() for finding in findings]})
+    raise typer.Exit(int(not ok))

@@ -1,0 +1,1 @@
+"""From prices to a view, a selection and target weights."""

@@ -1,0 +1,98 @@
+"""Loads the market data that the strategies and the holdings need, once and only when asked."""
+
+from collections.abc import Collection, Sequence
+from datetime import date, timedelta
+
+import numpy as np
+
+from bot.decision.allocations import Allocation, extras_read
+from storage.market.market import BENCHMARK, Market, Source
+from strategies.regime import SPAN
+
+RECENT_SESSIONS = 70  # what the quality gate and the guards look at
+
+
+def days_for(sessions: int) -> timedelta:
+    """Enough calendar days to hold that many sessions."""
+    return timedelta(days=int(sessions * 1.47) + 15)
+
+
+class MarketLoader:
+    """With a `span`, one load serves every day in it; otherwise each new day brings a new load."""
+
+    def __init__(
+        self,
+        source: Source,
+        allocations: Sequence[Allocation],
+        regime_window: int,
+        span: tuple[date, date] | None = None,
+    ) -> None:
+        self.source = source
+        self._allocations, self._span = allocations, span
+        self._history = days_for(
+            max(RECENT_SESSIONS, *(allocation.strategy.history for allocation in allocations))
+        )
+        self._regime_history = days_for(regime_window + SPAN)
+        self._market: Market | None = None
+        self._benchmark: Market | None = None
+        self._asked: set[str] = set()
+        self._first, self._last = date.max, date.min
+
+    def market(self, day: date, symbols: Collection[str] = (), since: date | None = None) -> Market:
+        """Bars up to `day` at least, for the universes and `symbols`, with history before `since` too."""
+        first = min(day, since or day)
+        covered = (
+            self._first <= first + self._history and day <= self._last and self._asked.issuperset(symbols)
+        )
+        if self._market is None or not covered or (since is None and day < self._first):
+            low, high = self._span or (first, day)
+            self._market = self._load(min(first, low), max(day, high, self._last), self._asked.union(symbols))
+        return self._market
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._market.notes if self._market else ()
+
+    def benchmark(self, as_of: date) -> np.ndarray:
+        """SPY's total-return closes through `as_of`, for the regime: it looks further back than any stock."""
+        self.market(as_of)
+        spy = self._benchmark = self._benchmark or self._load_benchmark(self._first, self._last)
+        return spy.adj_close[: spy.rows_through(as_of), spy.columns[BENCHMARK]]
+
+    def _load(self, first: date, last: date, extra: set[str]) -> Market:
+        # A run over history is sure to need it, and a load's scratch memory is best used before the rest.
+        self._benchmark = self._load_benchmark(first, last) if self._span else None
+        universes = [
+            allocation.universe.symbols(self.source, first, last) for allocation in self._allocations
+        ]
+        asked = extra.union([BENCHMARK], *(symbols or () for symbols in universes))
+        extras = extras_read(self._allocations)
+        market = self.source.load(
+            None if None in universes else sorted(asked), first - self._history, last, extras
+        )
+        if "caps" in extras:
+            market = self._with_snapshot_day(market, first)
+        self._first, self._last, self._asked = first, last, asked | market.columns.keys()
+        return market
+
+    def _load_benchmark(self, first: date, last: date) -> Market:
+        return self.source.load([BENCHMARK], first - self._regime_history, last)
+
+    def _with_snapshot_day(self, market: Market, first: date) -> Market:
+        """Caps move by price since their snapshot, which may be older than any bar that is loaded."""
+        if market.caps is None or not market.days:
+            return market
+        taken = [day for day in market.caps.index.date if day <= first]
+        if not taken or taken[-1] >= market.days[0]:
+            return market
+        then = self.source.load(market.symbols, taken[-1] - timedelta(days=5), taken[-1])
+        row = np.full(len(market.symbols), np.nan)
+        if then.days:
+            row[:] = [
+                then.close[-1, then.columns[s]] if s in then.columns else np.nan for s in market.symbols
+            ]
+        blank = np.full_like(row, np.nan)
+        return market.with_tables(
+            lambda name: np.vstack([row if name == "close" else blank, getattr(market, name)]),
+            dates=np.append(np.datetime64(taken[-1]), market.dates),
+        )

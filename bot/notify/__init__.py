@@ -1,0 +1,1 @@
+"""Notices: what they say, where they go, and their delivery."""

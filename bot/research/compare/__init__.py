@@ -1,0 +1,1 @@
+"""The live record against a backtest of the same dates."""

@@ -1,0 +1,1 @@
+"""A backtest for each combination of settings."""

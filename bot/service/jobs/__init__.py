@@ -1,0 +1,1 @@
+"""The daemon's jobs, each of which runs in a child process."""

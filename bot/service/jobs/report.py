@@ -1,0 +1,104 @@
+"""The daemon's other job: alerts for failed jobs, the dashboard, notices, the backup and the heartbeat.
+
+It runs apart from trading, so that neither can hold up the other, and it imports no pandas.
+"""
+
+import logging
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from bot.alerts import Alerts
+from bot.ledger import open_ledger
+from bot.logs import redact
+from bot.notify.channels import NotDelivered, open_channels, request
+from bot.notify.delivery import deliver
+from bot.notify.messages import Message
+from bot.reports.dashboard import write_dashboard
+from bot.reports.status import read_status
+from bot.service.state import PAGE, is_good
+from bot.service.upkeep import back_up_rebalance
+from bot.settings import Settings
+from storage.errors import LedgerError
+from storage.ledger.database import Ledger
+from storage.ledger.outbox import Outbox
+
+log = logging.getLogger(__name__)
+
+FAILING, WORKING = "The daemon's job is failing", "The daemon is working again"
+ADVICE = "It keeps trying. Run `kellybot doctor`, and see the log."
+
+
+def report(settings: Settings, trade: dict[str, Any], told: list[str], ping: bool) -> dict[str, Any]:
+    """`trade` is the trading job's last result. `told` names the channels alerted around the ledger."""
+    fault = trade["detail"] if trade["status"] == "failed" else None
+    daemon = trade | {"dry_run": settings.dry_run}
+    try:
+        with open_ledger(settings) as ledger:
+            outbox, names = Outbox(ledger), [channel.name for channel in open_channels(settings)]
+            outbox.enrol(names)
+            alerts, failing = Alerts(ledger, datetime.now(UTC)), _failing(outbox, names)
+            if fault and not told:
+                ledger.commit(*alerts.open("job", FAILING, f"{fault} {ADVICE}"))
+            draw = partial(write_dashboard, settings.home / PAGE, ledger, daemon=daemon, channels=names)
+            try:
+                if recovered := trade["status"] not in ("failed", "starting", "busy"):
+                    ledger.commit(*alerts.resolve("job", None if told else WORKING))
+                draw()
+                back_up_rebalance(settings, ledger)
+                if recovered and told:  # only now has all that could have been the fault worked
+                    ledger.commit(alerts.notice("recovery", WORKING))
+                    told = []
+            finally:
+                wait = deliver(settings, ledger)
+            if _failing(outbox, names) != failing:
+                draw()
+            figures = _figures(ledger, outbox, names)
+    except (LedgerError, OSError) as error:
+        detail = redact(str(error))
+        failure = {"status": "failed", "detail": detail}
+        with suppress(OSError):
+            write_dashboard(settings.home / PAGE, None, daemon=daemon | failure)
+        return failure | {"told": _tell(settings, fault or detail, told)}
+    pinged = ping and is_good(trade) and _ping(settings)
+    return {"status": "ok", "wait": wait, "told": told, "figures": figures, "pinged": pinged}
+
+
+def _tell(settings: Settings, fault: str, told: list[str]) -> list[str]:
+    """With no outbox to remember it, the supervisor keeps the list of who has had this alert."""
+    for channel in open_channels(settings):
+        if channel.name not in told:
+            with suppress(NotDelivered):
+                channel.send(Message(f"Kellybot alert: {FAILING}", [fault, ADVICE]))
+                told = [*told, channel.name]
+    return told
+
+
+def _ping(settings: Settings) -> bool:
+    if settings.heartbeat_url:
+        try:
+            request("GET", settings.heartbeat_url.get_secret_value())
+        except NotDelivered as error:
+            log.warning("The heartbeat was not delivered", extra={"detail": str(error)})
+            return False
+    return True
+
+
+def _failing(outbox: Outbox, names: list[str]) -> set[str]:
+    return {name for name, state in outbox.channels().items() if state.error and name in names}
+
+
+def _figures(ledger: Ledger, outbox: Outbox, names: list[str]) -> dict[str, float | None]:
+    status, states = read_status(ledger), outbox.channels()
+    return {
+        "equity_dollars": status.get("equity"),
+        "cash_dollars": status.get("cash"),
+        "return_ratio": status.get("return_with_dividends"),
+        "benchmark_return_ratio": status.get("benchmark_return"),
+        "drawdown_ratio": status.get("drawdown"),
+        "holdings": len(status["holdings"]),
+        "alerts": len(status["alerts"]),
+        "paused": bool(status["paused"]),
+        "notices_pending": sum(len(outbox.pending(states[name])) for name in names),
+    }

@@ -1,0 +1,1 @@
+"""The simulated clock and market, and the loop that replay and backtest share."""

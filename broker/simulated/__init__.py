@@ -1,0 +1,1 @@
+"""The simulator, which stands in for a paper account."""

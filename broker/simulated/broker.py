@@ -1,0 +1,227 @@
+"""The simulator: a paper account with fractional shares, costs and dividends; no margin, no shorts."""
+
+from bisect import bisect_left, insort
+from collections.abc import Callable, Collection
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from operator import attrgetter
+
+from broker.base import (
+    CENT,
+    MIN_BUY,
+    ZERO,
+    Account,
+    Asset,
+    Clock,
+    Order,
+    OrderRefused,
+    OrderRequest,
+    Payment,
+    Position,
+    Rename,
+    Session,
+    Split,
+    floor_shares,
+)
+from broker.simulated.account import (
+    Drag,
+    MarketData,
+    SimulatedAccount,
+    Store,
+    load_account,
+    save_account,
+    settle,
+)
+
+ANY_STOCK = Asset(tradable=True, fractionable=True)
+NO_DRAG = Drag()
+QUOTE_LIFE = timedelta(seconds=60)
+WEEK = timedelta(days=7)
+PAID_ON = attrgetter("day")
+
+
+class SimulatedBroker:
+    """Fills at the market's price at once. With a `store`, every change is saved before it is reported."""
+
+    applies_actions = True
+
+    def __init__(
+        self,
+        market: MarketData,
+        now: Callable[[], datetime],
+        *,
+        cash: Decimal,
+        cost_bps: Decimal = ZERO,
+        drag: Drag = NO_DRAG,
+        account_id: str = "simulated",
+        store: Store | None = None,
+    ) -> None:
+        self.fee_rate = cost_bps / 10_000
+        self._market, self._now, self._drag, self._id, self._store = market, now, drag, account_id, store
+        self._state, self._orders, self._payments = load_account(store, account_id) or (
+            SimulatedAccount(cash),
+            {},
+            [],
+        )
+        self._seen: datetime | None = None  # the instant that the state is up to date for
+        self._session: Session | None = None  # the one that is open at that instant
+        self._quotes: dict[str, Decimal] = {}
+        self._quoted_at = now()
+
+    def clock(self) -> Clock:
+        now = self._now()
+        return Clock(now, self._open_session(now) is not None)
+
+    def sessions(self, start: date, end: date) -> list[Session]:
+        return self._market.sessions(start, end)
+
+    def account(self) -> Account:
+        self._catch_up()
+        return Account(self._id, self._state.cash)
+
+    def positions(self) -> dict[str, Position]:
+        self._catch_up()
+        positions = {symbol: Position(held, held, None) for symbol, held in self._state.positions.items()}
+        for request in self._state.resting.values():
+            if request.side == "sell" and request.quantity and (position := positions.get(request.symbol)):
+                unfilled = request.quantity - self._orders[request.client_id].filled_quantity
+                positions[request.symbol] = position._replace(available=position.available - unfilled)
+        return positions
+
+    def assets(self, symbols: Collection[str]) -> dict[str, Asset]:
+        return dict.fromkeys(self._market.known(symbols), ANY_STOCK)
+
+    def prices(self, symbols: Collection[str]) -> dict[str, Decimal]:
+        now = self._now()
+        if abs(now - self._quoted_at) > QUOTE_LIFE:
+            self._quotes, self._quoted_at = {}, now
+        prices = {s: Decimal(f"{price:.8g}") for s, price in self._market.prices(symbols, now).items()}
+        self._quotes |= prices
+        return prices
+
+    def submit(self, request: OrderRequest) -> Order:
+        now = self._catch_up()
+        if existing := self._orders.get(request.client_id):
+            return existing
+        price = self._price(request.symbol, now)
+        if price is None:
+            raise OrderRefused(f'asset "{request.symbol}" not found', permanent=True)
+        self._refuse_if_uncovered(request, price)
+        order = Order(
+            request.client_id, request.client_id, request.symbol, request.side, "open", ZERO, ZERO, ZERO, now
+        )
+        return self._record(self._work(order, request, price), request)
+
+    def find(self, client_id: str) -> Order | None:
+        self._catch_up()
+        return self._orders.get(client_id)
+
+    def orders(self, since: datetime) -> list[Order]:
+        self._catch_up()
+        recent = []
+        for order in reversed(self._orders.values()):
+            if order.submitted_at < since:
+                break
+            recent.append(order)
+        resting = (self._orders[client_id] for client_id in self._state.resting)
+        return [order for order in resting if order.submitted_at < since] + recent[::-1]
+
+    def cancel(self, order_id: str) -> None:
+        self._catch_up()
+        if request := self._state.resting.get(order_id):
+            self._record(self._orders[order_id]._replace(status="canceled"), request)
+
+    def payments(self, since: date) -> list[Payment]:
+        self._catch_up()
+        return self._payments[bisect_left(self._payments, since, key=PAID_ON) :]
+
+    def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[Split | Rename]:
+        """Only splits that changed its quantities: the market's other splits are already in the prices."""
+        self._catch_up()
+        return [s for s in self._state.splits if s.symbol in symbols and start <= s.day <= end]
+
+    def _open_session(self, now: datetime) -> Session | None:
+        return next(
+            (s for s in self.sessions(now.date() - WEEK, now.date()) if s.open <= now < s.close), None
+        )
+
+    def _price(self, symbol: str, now: datetime) -> Decimal | None:
+        fresh = abs(now - self._quoted_at) <= QUOTE_LIFE
+        return (self._quotes.get(symbol) if fresh else None) or self.prices([symbol]).get(symbol)
+
+    def _catch_up(self) -> datetime:
+        """Do whatever time has brought since the last call."""
+        now = self._now()
+        if now == self._seen:
+            return now
+        recent = self.sessions(now.date() - 2 * WEEK, now.date())
+        completed = [session.day for session in recent if session.close <= now][-1]
+        if self._seen is None or completed != self._state.settled:
+            payments = settle(self._state, self._market, completed, self._drag)
+            for payment in payments:
+                insort(self._payments, payment, key=PAID_ON)
+            save_account(self._store, self._id, self._state, payments)
+        self._seen, self._session = now, self._open_session(now)
+        for request in list(self._state.resting.values()):
+            order = self._orders[request.client_id]
+            sessions = self.sessions(order.submitted_at.date() - WEEK, now.date())
+            if any(order.submitted_at < session.close <= now for session in sessions):
+                self._record(order._replace(status="expired"), request)
+            elif price := self._price(request.symbol, now):
+                self._record(self._work(order, request, price), request)
+        return now
+
+    def _refuse_if_uncovered(self, request: OrderRequest, price: Decimal) -> None:
+        if (request.quantity or request.notional or ZERO) <= 0:
+            raise OrderRefused("qty or notional must be > 0", permanent=True)
+        if request.side == "sell":
+            held = self._state.positions.get(request.symbol, ZERO)
+            if self._state.resting and held:
+                held = self.positions()[request.symbol].available
+            if (request.quantity or (request.notional or ZERO) / price) > held:
+                raise OrderRefused(
+                    f"insufficient qty available for order (available: {held})", permanent=False
+                )
+            return
+        cost = request.notional or (request.quantity or ZERO) * (request.limit_price or price)
+        if cost < MIN_BUY:
+            raise OrderRefused("notional amount must be >= 1.00", permanent=True)
+        if cost + cost * self.fee_rate > self._state.cash:
+            raise OrderRefused("insufficient buying power", permanent=False)
+
+    def _work(self, order: Order, request: OrderRequest, price: Decimal) -> Order:
+        """Fill the order if the market is open and the price is within its limit."""
+        limit = request.limit_price
+        if not self._session or (limit and (price > limit if order.side == "buy" else price < limit)):
+            return order
+        quantity = request.quantity or floor_shares((request.notional or ZERO) / price)
+        return self._fill(order, quantity, price)
+
+    def _fill(self, order: Order, quantity: Decimal, price: Decimal) -> Order:
+        state, symbol = self._state, order.symbol
+        value = (quantity * price).quantize(CENT)
+        fee = (value * self.fee_rate).quantize(CENT)
+        cash = state.cash - fee + (value if order.side == "sell" else -value)
+        if cash < 0:  # another order took the cash while this one rested
+            return order._replace(status="rejected")
+        assert self._session
+        state.note_trade(self._session.day, symbol, self._quotes, self._market)
+        held = state.positions.get(symbol, ZERO) + (quantity if order.side == "buy" else -quantity)
+        if held:
+            state.positions[symbol] = held
+        else:
+            state.positions.pop(symbol, None)
+        state.cash = cash
+        return Order(
+            order.id, order.id, symbol, order.side, "filled", quantity, value, fee, order.submitted_at
+        )
+
+    def _record(self, order: Order, request: OrderRequest) -> Order:
+        self._orders[order.id] = order
+        if order.status == "open":
+            self._state.resting[order.id] = request
+        elif self._state.resting:
+            self._state.resting.pop(order.id, None)
+        if self._store:
+            save_account(self._store, self._id, self._state, [order])
+        return order

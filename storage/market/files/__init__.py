@@ -1,0 +1,1 @@
+"""Market data, universes and weights from the user's files."""

@@ -1,0 +1,124 @@
+"""The optional files beside a folder's prices."""
+
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from storage.errors import DataError
+from storage.market.caps import count_once
+from storage.market.factors import parse_factors, unzip_factors
+from storage.market.files import cells
+from storage.market.files.sheet import Sheet, find_header, locate, plain, read_sheet
+from storage.market.market import Membership, Split
+from storage.market.symbols import spellings
+from storage.text import read_text
+
+COLUMNS = {
+    "actions.csv": ("date", "symbol", "dividend", "split"),
+    "market-caps.csv": ("date", "symbol", "market_cap"),
+    "membership.csv": ("symbol", "start", "end"),
+    "sectors.csv": ("symbol", "sector"),
+    "symbol-aliases.csv": ("other_symbol", "symbol"),
+}
+LIMIT_MB = 100
+
+
+class Reference:
+    """Each file is read at its first use. One that is absent counts as empty."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def _sheet(self, name: str) -> Sheet | None:
+        """With the columns in the order of COLUMNS."""
+        path, columns = self.folder / name, COLUMNS[name]
+        if not path.is_file():
+            return None
+        text, titles = read_text(path, LIMIT_MB), {column: (plain(column),) for column in columns}
+        header = find_header(text, lambda row: len(locate(row, titles)) == len(columns))
+        if header is None:
+            raise DataError(f"{path} needs the columns {', '.join(columns)}. Add them, or remove the file.")
+        sheet = read_sheet(path, text, header)
+        chosen = sheet.cells.select(list(sheet.locate(titles).values()))
+        return Sheet(path, sheet.separator, list(columns), chosen, sheet.lines) if len(chosen) else None
+
+    @property
+    def lists_actions(self) -> bool:
+        return (self.folder / "actions.csv").is_file()
+
+    @cached_property
+    def _actions(self) -> Sheet | None:
+        return self._sheet("actions.csv")
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        if self._actions is None:
+            return []
+        ratios = cells.numbers(self._actions, [2, 3])[1]
+        real = (ratios > 0) & (ratios != 1)
+        days, rows = cells.dates(self._actions, 0)[real].tolist(), self._actions.where(real)
+        return list(map(Split, _symbols(rows, 1), days, ratios[real].tolist()))
+
+    def dividends(self) -> list[tuple[str, date, float]]:
+        if self._actions is None:
+            return []
+        days, paid = cells.dates(self._actions, 0).tolist(), cells.numbers(self._actions, [2, 3])[0].tolist()
+        return list(zip(_symbols(self._actions, 1), days, paid, strict=True))
+
+    @cached_property
+    def membership(self) -> Membership:
+        if (sheet := self._sheet("membership.csv")) is None:
+            return Membership()
+        ends = np.full(len(sheet.lines), np.datetime64(date.max))
+        closed = np.asarray(pc.not_equal(sheet.column(2), ""))
+        ends[closed] = cells.dates(sheet.where(closed), 2)
+        starts = cells.dates(sheet, 1)
+        if (backwards := ends < starts).any():
+            raise sheet.fault(backwards.argmax(), 2, "is before the start. Correct it")
+        return Membership(tuple(zip(_symbols(sheet, 0), starts.tolist(), ends.tolist(), strict=True)))
+
+    @cached_property
+    def sectors(self) -> dict[str, str]:
+        if (sheet := self._sheet("sectors.csv")) is None:
+            return {}
+        rows = zip(_symbols(sheet, 0), sheet.column(1).to_pylist(), strict=True)
+        return under_all_names({symbol: sector for symbol, sector in rows if sector})
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        sheet = self._sheet("symbol-aliases.csv")
+        return {} if sheet is None else dict(zip(_symbols(sheet, 0), _symbols(sheet, 1), strict=True))
+
+    @cached_property
+    def caps(self) -> pd.DataFrame | None:
+        if (sheet := self._sheet("market-caps.csv")) is None:
+            return None
+        days, rows = np.unique(cells.dates(sheet, 0), return_inverse=True)
+        names, columns = np.unique(_symbols(sheet, 1), return_inverse=True)
+        table, values = np.full((len(days), len(names)), np.nan), cells.numbers(sheet, [2])[0]
+        table[rows, columns] = values
+        if (clash := np.abs(table[rows, columns] - values) > 0).any():
+            raise sheet.fault(clash.argmax(), 1, "has two caps on one date. Keep one")
+        return count_once(pd.DataFrame(table, days.astype("datetime64[s]"), names.tolist()))
+
+    @cached_property
+    def factors(self) -> pd.DataFrame | None:
+        found = (p for p in self.folder.glob("factors/[!.]*") if p.suffix.lower() in (".csv", ".zip"))
+        if (path := min(found, default=None)) is None:
+            return None
+        if path.suffix.lower() == ".zip":
+            return unzip_factors(path.read_bytes(), path)
+        return parse_factors(read_text(path, LIMIT_MB), path)
+
+
+def under_all_names(sectors: dict[str, str]) -> dict[str, str]:
+    return {name: sector for symbol, sector in sectors.items() for name in spellings(symbol)} | sectors
+
+
+def _symbols(sheet: Sheet, position: int) -> list[str]:
+    codes, names = cells.symbols(sheet, position)
+    return [names[code] for code in codes.tolist()]

@@ -1,0 +1,1 @@
+"""Market data from Yahoo, Alpaca and the web, behind a cache."""

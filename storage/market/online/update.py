@@ -1,0 +1,179 @@
+"""Brings the cache up to date with as few bars as will do, and puts live prices on its scale."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import date, timedelta
+
+import numpy as np
+
+from storage.errors import DataUnavailable
+from storage.market.adjust import CLEAR
+from storage.market.market import FIELDS, Progress
+from storage.market.online.cache import Cache, Coverage
+from storage.market.online.vendor import (
+    ADJUSTED,
+    CLOSE,
+    NO_BARS,
+    VOLUME,
+    Answers,
+    Downloader,
+    History,
+    Vendor,
+)
+
+BATCH = 50
+OVERLAP = timedelta(days=10)
+UNSETTLED = timedelta(days=30)  # after a split, while the vendor may still correct how it applied it
+LATE = timedelta(days=7)  # a bar missing for longer is not coming
+DELISTINGS = 2  # so many may vanish between two updates of even a short list
+SAVE_EVERY = 30  # seconds, so that a download that is killed resumes
+RESCALED = 1e-5  # above the vendors' rounding, below the smallest dividends
+OPEN = FIELDS.index("open")
+REVISED = 0.01  # less is a revised close, or another vendor's
+
+
+def is_current(covered: Coverage | None, start: date, end: date) -> bool:
+    return covered is not None and covered.start <= start and covered.through >= end
+
+
+def update(
+    cache: Cache,
+    downloader: Downloader,
+    symbols: Sequence[str],
+    start: date,
+    end: date,
+    progress: Progress | None,
+) -> set[str]:
+    """Returns the symbols whose download failed. What the cache holds of those stays as it was."""
+    stale = [symbol for symbol in symbols if not is_current(cache.coverage.get(symbol), start, end)]
+    failed, vanished, saved = set(stale), [], time.monotonic()
+    for first in range(0, len(stale), BATCH):
+        batch = stale[first : first + BATCH]
+        for symbol, new in _download(cache, downloader, batch, start).items():
+            if new is None and _was_trading(cache, symbol):
+                vanished.append(symbol)
+            elif _store(cache, symbol, new, start, end):
+                failed.remove(symbol)
+        if progress:
+            progress(first + len(batch), len(stale))
+        if time.monotonic() - saved > SAVE_EVERY:
+            cache.save()
+            saved = time.monotonic()
+    if len(vanished) <= max(DELISTINGS, len(symbols) / 10):  # more at once is the vendor's fault
+        failed -= {symbol for symbol in vanished if _store(cache, symbol, None, start, end)}
+    cache.save()
+    return failed
+
+
+def _was_trading(cache: Cache, symbol: str) -> bool:
+    days = cache.history(symbol).days
+    return len(days) > 0 and days[-1].item() >= cache.coverage[symbol].through
+
+
+def _download(cache: Cache, downloader: Downloader, batch: list[str], start: date) -> Answers:
+    """The last few days where the rest still holds, and otherwise everything."""
+    tails, whole = defaultdict(list), defaultdict(list)
+    for symbol in batch:
+        covered = cache.coverage.get(symbol)
+        if covered is None or not covered.rows or start < covered.start or _split_lately(covered):
+            whole[min(start, covered.start) if covered else start].append(symbol)
+        else:
+            tails[cache.history(symbol).days[-1].item() - OVERLAP].append(symbol)
+    answers: Answers = {}
+    for since, symbols in tails.items():
+        for symbol, new in downloader.fetch(symbols, since).items():
+            if new is not None and len(new.days) and not _continues(cache.history(symbol), new):
+                whole[cache.coverage[symbol].start].append(symbol)
+            else:
+                answers[symbol] = new
+    for since, symbols in whole.items():
+        answers |= downloader.fetch(symbols, since)
+    return answers
+
+
+def _split_lately(covered: Coverage) -> bool:
+    return any(day >= covered.through - UNSETTLED for day in covered.splits)
+
+
+def _continues(old: History, new: History) -> bool:
+    """Whether the days in common agree, as they do unless a dividend or split has rescaled the past."""
+    new = new.through(date.max)
+    _, ours, theirs = np.intersect1d(old.days, new.days, return_indices=True)
+    settled = slice(max(len(ours) - 1, 1))  # the last close may have been a first print
+    a, b = (h.values[rows[settled]][:, [CLOSE, ADJUSTED]] for h, rows in ((old, ours), (new, theirs)))
+    return len(ours) > 0 and np.allclose(a, b, rtol=RESCALED, atol=0, equal_nan=True)
+
+
+def _store(cache: Cache, symbol: str, new: History | None, start: date, end: date) -> bool:
+    if new is not None and not len(new.through(date.max).days):
+        return False  # an empty reply is no word that the symbol has gone
+    covered = cache.coverage.get(symbol)
+    if covered:
+        start, end = min(start, covered.start), max(end, covered.through)
+    merged = splice(cache.history(symbol), (new or NO_BARS).through(end))
+    last = merged.days[-1].item() if len(merged.days) else date.min
+    known = new is not None or last > date.min
+    # A symbol that was trading until now may only be late, and is asked for again next time.
+    cache.put(symbol, merged, known, start, last if end - LATE <= last < end else end)
+    return True
+
+
+def splice(old: History, new: History) -> History:
+    """`new`, with the days that only `old` has put on its scale. A vendor may forget a symbol's past."""
+    only_old = ~np.isin(old.days, new.days)
+    values = old.values[only_old]
+    common, ours, theirs = np.intersect1d(old.days, new.days, return_indices=True)
+    if len(common) and len(values):
+        nearest = np.searchsorted(common, old.days[only_old]).clip(max=len(common) - 1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            change = (new.values[theirs] / old.values[ours])[nearest]
+        change[~(np.isfinite(change) & (change > 0)) | (np.abs(change - 1) < RESCALED)] = 1
+        values[:, : CLOSE + 1] *= change[:, [CLOSE]]
+        values[:, ADJUSTED] *= change[:, ADJUSTED]
+        values[:, VOLUME] /= change[:, CLOSE]
+    days = np.append(old.days[only_old], new.days)
+    order = np.argsort(days)
+    note = new.note if len(new.days) else old.note
+    return History(days[order], np.vstack([values, new.values])[order], old.splits | new.splits, note)
+
+
+def live_prices(
+    vendor: Vendor, downloader: Downloader, cache: Cache, symbols: Collection[str], day: date, today: date
+) -> dict[str, float]:
+    """The latest trade, or for a past day the open. A symbol that has not traded on `day` is absent."""
+    with cache.locked():
+        names = {symbol: cache.name_of(symbol, cache.coverage) for symbol in symbols}
+        cached = cache.bars(names.values(), day - OVERLAP, day)
+    closes = {
+        name: {d: close for d, close in zip(cached.dates.tolist(), column.tolist(), strict=True) if close > 0}
+        for name, column in zip(cached.symbols, cached.tables["close"].T, strict=True)
+    }
+    prices = {}
+    if day < today and np.datetime64(day) in cached.dates:
+        prices = {
+            s: p for s, p in zip(cached.symbols, cached.tables["open"][-1].tolist(), strict=True) if p > 0
+        }
+    if due := sorted(set(names.values()) - prices.keys()):
+        answers = downloader.fetch(due, day - OVERLAP)
+        if not answers and not prices:
+            raise DataUnavailable(f"{downloader.trouble}. Try again later.")
+        trades = vendor.trades(due, day)
+        for name, recent in answers.items():
+            bar = [] if recent is None else recent.values[recent.days == np.datetime64(day)]
+            price = trades.get(name) or (float(bar[-1][OPEN if day < today else CLOSE]) if len(bar) else 0)
+            if recent is not None and price > 0:
+                prices[name] = _on_cached_scale(price, day, recent, closes.get(name, {}))
+    return {symbol: prices[name] for symbol, name in names.items() if name in prices}
+
+
+def _on_cached_scale(price: float, day: date, recent: History, cached: dict[date, float]) -> float:
+    """On the morning of a split the cache is current but not yet rescaled: that must not read as a crash."""
+    before = recent.through(date.fromordinal(day.toordinal() - 1))
+    if not len(before.days):
+        return price
+    last, ratio = before.values[-1, CLOSE], recent.splits.get(day, 1)
+    if abs(np.log(ratio)) > CLEAR and abs(np.log(price * ratio / last)) < abs(np.log(price / last)):
+        price *= ratio  # the vendor has not rescaled its history yet either
+    change = cached.get(before.days[-1].item(), last) / last
+    return float(price * change if abs(change - 1) > REVISED else price)

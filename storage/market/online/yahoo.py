@@ -1,0 +1,102 @@
+"""Bars and share counts from Yahoo, through yfinance."""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from storage.errors import DataUnavailable
+from storage.market.calendar import NEW_YORK
+from storage.market.online.vendor import NO_BARS, Answers, History
+
+COLUMNS = ["Open", "High", "Low", "Close", "Adj Close", "Volume"]
+NO_SUCH_SYMBOL = ("no data found", "delisted", "data doesn't exist")
+THREADS = 4
+TIMEOUT = 15  # seconds
+
+T = TypeVar("T")
+
+
+class Yahoo:
+    name = "Yahoo"
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder  # for yfinance's cookie
+        self._ready = False
+
+    def history(self, symbols: Sequence[str], start: date, answers: Answers) -> None:
+        self._each(symbols, lambda ticker: _history(ticker, start), answers)
+
+    def trades(self, symbols: Sequence[str], day: date) -> dict[str, float]:
+        return {}  # the day's bar closes at the latest trade
+
+    def shares(self, symbols: Sequence[str], start: date, answers: dict[str, dict[str, float]]) -> None:
+        """Shares outstanding by ISO date, as reported then: not adjusted for later splits."""
+        self._each(symbols, lambda ticker: _shares(ticker, start), answers)
+
+    def _each(self, symbols: Sequence[str], ask: Callable[[Any], T], answers: dict[str, T]) -> None:
+        """A ticker at a time, because `yfinance.download` hides why a symbol failed."""
+        yfinance = self._library()
+        failures: list[Exception] = []
+
+        def one(symbol: str) -> None:
+            if len(failures) >= THREADS:  # more requests would only prolong a rate limit
+                return
+            ticker = yfinance.Ticker(symbol)
+            ticker._tz = NEW_YORK.key  # saves a request whose failure would read as a delisting
+            try:
+                answers[symbol] = ask(ticker)
+            except Exception as error:  # noqa: BLE001 - yfinance passes on whatever a bad reply causes
+                failures.append(error)
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(one, symbols))
+        if any(isinstance(error, yfinance.exceptions.YFRateLimitError) for error in failures):
+            raise DataUnavailable("Yahoo is limiting the rate of requests")
+        if failures:
+            raise DataUnavailable(
+                f"Yahoo cannot be reached, or its reply is broken ({type(failures[0]).__name__})"
+            )
+
+    def _library(self) -> Any:
+        import yfinance
+
+        if not self._ready:
+            yfinance.set_tz_cache_location(str(self._folder))
+            yfinance.config.debug.hide_exceptions = False
+            logging.getLogger("yfinance").setLevel(logging.CRITICAL)  # failures are reported once, by us
+            self._ready = True
+        yfinance.data.YfData.cache_get.cache_clear()  # it keeps error replies too
+        return yfinance
+
+
+def _history(ticker: Any, start: date) -> History | None:
+    from yfinance.exceptions import YFPricesMissingError
+
+    try:
+        # With no end, the reply lists every split that its prices are adjusted for.
+        frame = ticker.history(start=start.isoformat(), auto_adjust=False, timeout=TIMEOUT)
+    except YFPricesMissingError as error:
+        if error.yahoo_reason is None:
+            return NO_BARS
+        if any(words in error.yahoo_reason.lower() for words in NO_SUCH_SYMBOL):
+            return None
+        raise
+    if frame.empty:
+        return NO_BARS
+    days = frame.index.tz_localize(None).to_numpy().astype("datetime64[D]")
+    ratios = frame["Stock Splits"].to_numpy(dtype=float)
+    splits = {days[row].item(): float(ratios[row]) for row in np.flatnonzero((ratios > 0) & (ratios != 1))}
+    return History(days, frame[COLUMNS].to_numpy(dtype=float), splits)
+
+
+def _shares(ticker: Any, start: date) -> dict[str, float]:
+    counts: pd.Series | None = ticker.get_shares_full(start=start.isoformat())
+    if counts is None:
+        return {}
+    return {stamp.date().isoformat(): float(count) for stamp, count in counts.dropna().items() if count > 0}

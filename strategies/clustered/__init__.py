@@ -1,0 +1,1 @@
+"""Pruned clusters, and the ensemble trained on each."""

@@ -1,0 +1,1 @@
+"""The default strategy: three models vote on each stock."""

@@ -1,0 +1,1 @@
+"""K-Means on technical features, holding the cluster with most momentum."""

@@ -1,0 +1,1 @@
+"""The index replicated weekly by the exemplars of a t-SNE map."""

@@ -1,0 +1,1 @@
+"""SPY tracked with a few members and little trading."""

@@ -1,0 +1,100 @@
+"""The demo, and the dashboard in a real browser."""
+
+import shutil
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+from threading import Event
+
+import pytest
+
+from bot.ledger import open_ledger
+from bot.reports.dashboard import write_dashboard
+from bot.service import demo
+from bot.service.state import PAGE, State
+from bot.service.web import dashboard_url, serving
+from bot.settings import load_settings
+from storage.ledger.records import Pause
+from tests.fakes.smtp import free_port
+from tests.storage.ledger import samples
+
+HOSTILE = "</script><script>console.error('ran')</script><img src=x>"
+DAEMON = {"status": "not_due", "detail": "", "dry_run": False, "next_run": "2024-06-03T20:30:00+00:00"}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@contextmanager
+def phone(browser, url):
+    """The page must fit the screen, log no error and ask for nothing but itself."""
+    page, errors, requests = browser.new_page(viewport={"width": 360, "height": 740}), [], []
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(url)
+    yield page
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert (errors, requests) == ([], [url])
+    page.close()
+
+
+@pytest.fixture
+def served(ledger):
+    settings, ready = load_settings({"http_port": free_port()}), Event()
+    ready.set()
+
+    def draw():
+        write_dashboard(settings.home / PAGE, ledger, daemon=DAEMON)
+        return dashboard_url(settings)
+
+    with serving(settings, State(), ready):
+        yield draw
+
+
+def test_empty(browser, served):
+    with phone(browser, served()) as page:
+        assert "No returns yet" in page.inner_text("main") and "2024-06-03 16:30" in page.inner_text("main")
+
+
+def test_full_with_hostile_names(browser, served, ledger):
+    book, decision = samples.book(), samples.decision()
+    book.holdings[HOSTILE], book.prices[HOSTILE], decision.parts[0].fallback = 1, 1.0, HOSTILE
+    ledger.commit(samples.run(notes={HOSTILE: HOSTILE}), decision, samples.order(symbol=HOSTILE), book)
+    ledger.commit(samples.EQUITY, samples.notice(title=HOSTILE, text=HOSTILE), Pause(HOSTILE))
+    with phone(browser, served()) as page:
+        assert page.locator(".js-plotly-plot").count() == 3 and page.locator("main img").count() == 0
+        assert page.inner_text("main").count(HOSTILE) >= 8 and "p 61.0%" in page.inner_text("main")
+
+
+def test_the_demo_heeds_only_the_home_and_writes_only_its_own_folder(cli, home, monkeypatch):
+    for name, value in {"BROKER": "alpaca", "STRATEGY": "none", "DATABASE_URL": "x", "DRY_RUN": "1"}.items():
+        monkeypatch.setenv(f"KELLYBOT_{name}", value)
+    monkeypatch.setattr(demo, "START", date(2024, 11, 1))
+    first, second = cli("demo", "--json").json, cli("demo", "--json").json
+    assert first["synthetic"] and first["holdings"] and first["holdings"] == second["holdings"]
+    assert all(path.name.startswith("demo") for path in home.iterdir())
+    assert "synthetic market" in Path(first["report"]).read_text()
+
+
+def test_the_demo_replaces_no_live_record(cli, home):
+    with open_ledger(load_settings({"home": home / "demo"})) as ledger:
+        ledger.commit(samples.book())
+        assert cli("demo").code == 2 and ledger.accounts() == ["a"]
+
+
+def test_the_whole_demo_and_its_report(cli, browser, home):
+    result = cli("demo")
+    assert result.code == 0 and "synthetic" in result.out and "2024-12-31" in result.out
+    with phone(browser, (home / "demo" / "report.html").as_uri()) as page:
+        assert page.locator(".js-plotly-plot").count() == 3
+        assert page.locator(".barlayer .trace").first.locator(".point").count() == 24
+        assert page.locator(".holdings td.why").count() > 5
+        assert page.locator(".tile b").evaluate_all("all => all.every(b => b.scrollWidth <= b.clientWidth)")

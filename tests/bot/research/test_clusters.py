@@ -1,0 +1,133 @@
+import json
+import re
+from dataclasses import replace
+from datetime import date
+
+import pandas as pd
+import pytest
+from sklearn.metrics import adjusted_rand_score, silhouette_score
+
+from bot.reports.clusters import write_cluster_report
+from bot.research.clusters import study_clusters
+from bot.settings import Settings
+from storage.market.synthetic import InMemory
+
+DAY = date(2022, 12, 30)
+
+
+@pytest.fixture
+def clusters(cli, data_folder):
+    return lambda *args, day=DAY: cli("clusters", "--data", data_folder, "--as-of", day, *args)
+
+
+def charts(page):
+    return [json.loads(text) for text in re.findall(r'<script type="application/json">(.*?)</script>', page)]
+
+
+def test_scores_match_a_plain_calculation(clusters, market):
+    result = clusters("--prune", "none", "--set", "cluster_count=6", "--json").json
+    labels = pd.Series(result["clusters"])
+    returns = pd.DataFrame(market.adj_close, market.days, market.symbols)[labels.index].pct_change()
+
+    def silhouette(rows):
+        return silhouette_score(((rows - rows.mean()) / rows.std()).T, labels)
+
+    assert sorted(labels.index) == market.membership.on(DAY)
+    assert result["silhouette"] == pytest.approx(silhouette(returns.loc[:DAY].tail(252)))
+    assert result["later_silhouette"] == pytest.approx(silhouette(returns.loc[DAY:].iloc[1:253]))
+    assert result["sector_agreement"] == pytest.approx(
+        adjusted_rand_score(labels.index.map(market.sectors), labels)
+    )
+    assert result["sympathy"]["peers"] > result["sympathy"]["others"] + 0.3
+
+
+@pytest.mark.parametrize("features", ["returns", "technical"])
+def test_pruned_points_are_healthy_and_better_separated(clusters, features):
+    result = clusters(
+        "--features", features, "--set", "cluster_count=6", "--set", "cluster_health=0.3", "--json"
+    ).json
+    assert min(result["health"].values()) >= 0.3
+    assert result["removed"]
+    assert not set(result["removed"]) & set(result["clusters"])
+    assert result["silhouette"] > result["controls"]["unpruned"]["silhouette"]
+
+
+def test_later_prices_change_the_checks_but_not_the_clusters(market):
+    source = InMemory(market)
+    whole = study_clusters(Settings(), source, DAY)
+    cut = study_clusters(Settings(), InMemory(source.load(None, market.days[0], DAY)), DAY)
+    assert whole.pruned.labels.equals(cut.pruned.labels)
+    assert (whole.later_sessions, cut.later_sessions, cut.scores.later_silhouette) == (252, 0, None)
+
+
+def test_text_fits_80_columns_and_a_weekend_means_friday(clusters):
+    outcome = clusters(day="2023-01-01")
+    assert outcome.code == 0
+    assert "up to 2022-12-30" in outcome.out
+    assert max(map(len, outcome.out.splitlines())) <= 80
+
+
+def test_names_the_stocks_that_it_left_out(clusters, market):
+    result = clusters("--universe", ",".join([*market.symbols[:30], "NOPE"]), "--json").json
+    assert "1 left out for too few prices: NOPE" in result["notes"]
+
+
+def test_the_graphs_show_each_stock_near_its_own_cluster(clusters, tmp_path):
+    result = clusters(
+        "--set", "cluster_count=6", "--set", "cluster_health=0.3", "--report", "a/c.html", "--json"
+    ).json
+    before, after = (
+        pd.concat(
+            pd.DataFrame(
+                {"x": t["x"], "y": t["y"], "trace": t["name"]}, [h.split("<")[1][2:] for h in t["hovertext"]]
+            )
+            for t in chart["data"][1:]
+        )
+        for chart in charts((tmp_path / "a" / "c.html").read_text(encoding="utf-8"))
+    )
+    assert set(after.index) == set(result["clusters"]) == set(before.index) - set(result["removed"])
+    assert silhouette_score(after[["x", "y"]], after["trace"]) > 0.5
+
+
+def test_a_sectors_name_stays_text_and_sectors_are_optional(market, tmp_path):
+    marked = replace(market, sectors=dict.fromkeys(market.symbols, "<i>R&D</i>"))
+    write_cluster_report(tmp_path / "c.html", study_clusters(Settings(), InMemory(marked), DAY))
+    page = (tmp_path / "c.html").read_text(encoding="utf-8")
+    assert "<i>R" not in page
+    assert charts(page)[0]["data"][1]["name"] == "0 &lt;i&gt;R&amp;D&lt;/i&gt;"
+
+    study = study_clusters(Settings(), InMemory(replace(market, sectors={})), DAY)
+    write_cluster_report(tmp_path / "c.html", study)
+    assert study.scores.sector_agreement is None
+
+
+@pytest.mark.parametrize(
+    ("day", "args", "remedy"),
+    [
+        ("2025-06-02", [], "Choose a day that it covers"),
+        ("9999-01-01", [], "--as-of should be a day from"),
+        ("2018-03-01", [], "choose a later date"),
+        ("2018-03-01", ["--features", "technical"], "choose a later date"),
+        (DAY, ["--universe", "SYN001,SYN002"], "lower cluster_count"),
+        (DAY, ["--prune", "all"], "'none', 'clusters', 'points'"),
+    ],
+)
+def test_bad_input_names_the_remedy(clusters, day, args, remedy):
+    outcome = clusters(*args, day=day)
+    assert outcome.code == 2
+    assert remedy in outcome.message
+
+
+def test_on_real_prices_pruning_gives_the_reference_order_and_finds_utilities_and_banks(cli, real_data):
+    results = [
+        cli("clusters", "--data", real_data, "--as-of", "2019-12-31", "--prune", prune, "--json").json
+        for prune in ("none", "clusters", "points")
+    ]
+    for key in ("silhouette", "later_silhouette", "sector_agreement"):
+        assert results[0][key] < results[1][key] < results[2][key]
+    labels = results[2]["clusters"]
+    utilities, banks = (
+        {labels[s] for s in names.split()} for names in ("DUK SO AEP XEL WEC", "JPM BAC PNC KEY RF")
+    )
+    assert len(utilities) == len(banks) == 1
+    assert utilities != banks

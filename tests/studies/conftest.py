@@ -1,0 +1,3 @@
+from tests.bot.conftest import alpaca, ledger, slack, smtp
+
+__all__ = ["alpaca", "ledger", "slack", "smtp"]
