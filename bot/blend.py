@@ -1,7 +1,7 @@
 """The `strategy` setting, which names built-in strategies and plug-ins with their shares."""
 
 from bot.errors import UsageError
-from storage.ledger.records import PartDecision
+from storage.ledger.decisions import PartDecision
 from strategies.base import Selection
 
 

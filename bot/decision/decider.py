@@ -1,13 +1,14 @@
 """From market data to target weights: the gate, the view, the regime, each selection, and sizing."""
 
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from hashlib import sha256
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from bot.decision.views import build_view
 from bot.errors import UsageError
 from bot.settings import Settings
 from storage.errors import DataUnavailable
-from storage.ledger.records import Decision, PartDecision
+from storage.ledger.decisions import Decision, PartDecision
 from storage.market import calendar, quality
 from storage.market.market import BENCHMARK, Source
 from strategies.base import Selection
@@ -45,6 +46,16 @@ class Choice:
     data_hash: bytes
 
 
+class Past(NamedTuple):
+    """What a portfolio brings to a decision."""
+
+    decisions: Sequence[Decision] = ()  # its last `Decider.memory`, oldest first
+    weights: Mapping[str, float] = MappingProxyType({})  # its real ones at the last close
+
+
+NO_PAST = Past()
+
+
 class Decider:
     """`memo` keeps choices and regimes under all that they depend on, so runs on one loader may share it."""
 
@@ -57,14 +68,15 @@ class Decider:
     ) -> None:
         self.allocations, self.loader, self.settings = allocations, loader, settings
         self.cadence = allocations[0].strategy.cadence
+        self.memory = 1  # how many earlier decisions `decide` needs
         self._memo = {} if memo is None else memo
         self._keys = {
             p.name: (p.name, p.strategy.settings.model_dump_json(), p.universe) for p in allocations
         }
 
-    def decide(self, as_of: date, trade_date: date, previous: Decision | None = None) -> Decision:
+    def decide(self, as_of: date, trade_date: date, past: Past = NO_PAST) -> Decision:
         """Raises DataUnavailable if the data through `as_of` does not pass the gate."""
-        before = {part.name: part for part in previous.parts} if previous else {}
+        before = {part.name: part for part in past.decisions[-1].parts} if past.decisions else {}
         choices = [
             self._choice(allocation, as_of, trade_date, before.get(allocation.name))
             for allocation in self.allocations

@@ -30,7 +30,7 @@ class MarketLoader:
         self.source = source
         self._allocations, self._span = allocations, span
         self._history = days_for(
-            max(RECENT_SESSIONS, *(allocation.strategy.history for allocation in allocations))
+            max([RECENT_SESSIONS, *(allocation.strategy.history for allocation in allocations)])
         )
         self._regime_history = days_for(regime_window + SPAN)
         self._market: Market | None = None

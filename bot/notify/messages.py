@@ -11,7 +11,8 @@ from bot.logs import redact
 from bot.reports.status import describe_run, read_status
 from bot.reports.why import why_with_facts
 from storage.ledger.database import Ledger
-from storage.ledger.records import Decision, Notice, OrderRecord, Run
+from storage.ledger.decisions import Decision
+from storage.ledger.records import Notice, OrderRecord, Run
 
 PREFIXES = {"alert": "Kellybot alert", "recovery": "Kellybot recovered"}
 

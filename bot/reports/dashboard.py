@@ -10,8 +10,9 @@ from bot.reports.page import REGIME_COLOURS, write_page
 from bot.reports.status import ACCOUNTS, describe_run, read_status
 from bot.reports.why import why_with_facts
 from storage.ledger.database import Ledger
+from storage.ledger.decisions import Decision
 from storage.ledger.outbox import Outbox
-from storage.ledger.records import Decision, Equity
+from storage.ledger.records import Equity
 from storage.market.calendar import NEW_YORK
 
 RECENT = 8  # runs, and notices

@@ -10,7 +10,8 @@ from bot.reports.status import describe_run
 from bot.reports.why import built_in_name, explanation_of, rank_of, why
 from storage.errors import DataError
 from storage.ledger.database import Ledger
-from storage.ledger.records import Decision, PartDecision, Run
+from storage.ledger.decisions import Decision, PartDecision
+from storage.ledger.records import Run
 from storage.market.calendar import local_day
 from storage.market.symbols import clean_symbol, spellings
 from strategies.catalog import built_in

@@ -3,7 +3,8 @@
 from typing import Any
 
 from storage.ledger.database import Ledger
-from storage.ledger.records import Book, Decision, OrderRecord, Run
+from storage.ledger.decisions import Decision
+from storage.ledger.records import Book, OrderRecord, Run
 
 ACCOUNTS = {"replay": "Simulated account, trading in the past", "simulated": "Simulated account"}
 

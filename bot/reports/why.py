@@ -5,7 +5,7 @@ from typing import Any
 
 from bot.blend import parse_blend, selection_of
 from bot.formats import percent
-from storage.ledger.records import Decision, PartDecision
+from storage.ledger.decisions import Decision, PartDecision
 from strategies.base import Explanation
 from strategies.catalog import explanation
 

@@ -11,20 +11,13 @@ from typing import Any
 import pandas as pd
 
 from bot.decision.decider import Decider, build_decider
-from bot.errors import UsageError
 from bot.research import metrics
 from bot.settings import Settings
-from bot.simulation.clock import SimulatedClock, trading_time
-from bot.simulation.history import run_history
-from bot.simulation.market import SimulatedMarket, build_simulator
-from bot.trading.runner import Outcome
-from bot.trading.schedule import AFTER_CLOSE
-from bot.trading.trader import Trader
+from bot.simulation.history import simulate
+from storage.ledger.decisions import Decision
 from storage.ledger.journal import MemoryJournal
-from storage.ledger.records import Book, Decision, Fill, Run
+from storage.ledger.records import Fill, Run
 from storage.market.market import Market, Progress, Source
-
-ACCOUNT = "backtest"
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +26,7 @@ class Backtest:
     decider: Decider
     market: Market
     journal: MemoryJournal
-    book: Book
+    profits: dict[str, float]  # by part of a blend
     deferred: list[date]  # sessions on which a due rebalance had to wait for sound data
     delisted: list[str]  # holdings whose bars stopped for good, and became cash
 
@@ -105,7 +98,7 @@ class Backtest:
             "start": self.start,
             "end": self.end,
             **metrics.summarise(self.equity, self.fills),
-            "parts": self.book.profits,
+            "parts": self.profits,
             "members_priced": sum(d.priced for d in decisions) / max(sum(d.members for d in decisions), 1),
             "fixed_universe": any(part.universe.name != "sp500" for part in self.decider.allocations),
             "delisted": self.delisted,
@@ -144,35 +137,5 @@ def run_backtest(
     those sessions, and plans each one's orders under the settings given for it.
     """
     decider = decider or build_decider(settings, source, (start, end))
-    clock, journal = SimulatedClock(trading_time(start, settings)), MemoryJournal()
-    simulator = build_simulator(settings, SimulatedMarket(decider.loader, hindsight=True), clock, ACCOUNT)
-    trader = Trader(simulator, journal, decider, settings)
-    if days is None:
-        outcomes = run_history(trader, clock, start, end, daily=False, progress=progress, workers=workers)
-    else:
-        outcomes = _run_days(trader, clock, days, end)
-    book = journal.book(ACCOUNT)
-    if not book or not journal.equity:
-        cause = next(iter(journal.alerts().values()), None)
-        raise UsageError(f"Nothing could be traded from {start} to {end}. {cause.text if cause else ''}")
-    return Backtest(
-        settings,
-        decider,
-        decider.loader.market(start),
-        journal,
-        book,
-        [day for day, outcome in outcomes.items() if outcome.status == "deferred"],
-        [str(payment.symbol) for payment in simulator.payments(start) if payment.kind == "delisting"],
-    )
-
-
-def _run_days(
-    trader: Trader, clock: SimulatedClock, days: Mapping[date, Settings], end: date
-) -> dict[date, Outcome]:
-    outcomes = {}
-    for day, settings in sorted(days.items()):
-        trader.settings, clock.now = settings, trading_time(day, settings)
-        outcomes[day] = trader.finish(clock.sleep, force=True)
-    clock.now = SimulatedMarket.sessions(min(days), end)[-1].close + AFTER_CLOSE
-    trader.finish(clock.sleep)
-    return outcomes
+    done = simulate(settings, decider, start, end, progress=progress, workers=workers, days=days)
+    return Backtest(settings, decider, decider.loader.market(start), *done)

@@ -1,18 +1,25 @@
 """Drives a trader through past sessions: the loop that replay and backtest share."""
 
 import os
+from collections.abc import Mapping
 from datetime import date
+from typing import NamedTuple
 
+from bot.decision.decider import Decider
 from bot.errors import UsageError
-from bot.simulation.clock import SimulatedClock
+from bot.settings import Settings
+from bot.simulation.clock import SimulatedClock, trading_time
+from bot.simulation.market import SimulatedMarket, build_simulator
 from bot.trading import schedule
 from bot.trading.runner import Outcome
 from bot.trading.schedule import AFTER_CLOSE
 from bot.trading.trader import Trader
 from broker.base import Session
+from storage.ledger.journal import MemoryJournal
 from storage.market.market import Progress
 
 DECISION_WEIGHT = 50  # in sessions, for the progress bar
+ACCOUNT = "backtest"
 
 
 def run_history(
@@ -62,11 +69,61 @@ def run_history(
 def _rebalance_dates(trader: Trader, sessions: list[Session]) -> list[tuple[date, date]]:
     """The (as_of, trade_date) of each rebalance, if none is deferred."""
     last = trader.journal.last_run(str(trader.account), "rebalance")
-    period, cadence, dates = last.period if last else None, trader.decider.cadence, []
+    period, dates, plan = last.period if last else None, [], trader.schedule
     for session in sessions:
-        if due := schedule.period_due(
-            session.day, period, cadence, trader.settings.rebalance_day, trader.broker.sessions
-        ):
+        if due := plan.due(session.day, period):
             period = due
             dates.append((schedule.around(session.open, trader.broker.sessions)[0].day, session.day))
     return dates
+
+
+def _run_days(
+    trader: Trader, clock: SimulatedClock, days: Mapping[date, Settings], end: date
+) -> dict[date, Outcome]:
+    outcomes = {}
+    for day, settings in sorted(days.items()):
+        trader.settings, clock.now = settings, trading_time(day, settings)
+        outcomes[day] = trader.finish(clock.sleep, force=True)
+    clock.now = SimulatedMarket.sessions(min(days), end)[-1].close + AFTER_CLOSE
+    trader.finish(clock.sleep)
+    return outcomes
+
+
+class Simulation(NamedTuple):
+    journal: MemoryJournal
+    profits: dict[str, float]  # by part of a blend
+    deferred: list[date]  # sessions on which a due rebalance had to wait for sound data
+    delisted: list[str]  # holdings whose bars stopped for good, and became cash
+
+
+def simulate(
+    settings: Settings,
+    decider: Decider,
+    start: date,
+    end: date,
+    *,
+    progress: Progress | None = None,
+    workers: int | None = None,
+    days: Mapping[date, Settings] | None = None,
+) -> Simulation:
+    """The trading path over history, on the simulator and a journal in memory.
+
+    With `days`, it rebalances on just those sessions, and plans each under the settings given for it.
+    """
+    clock, journal = SimulatedClock(trading_time(start, settings)), MemoryJournal()
+    simulator = build_simulator(settings, SimulatedMarket(decider.loader, hindsight=True), clock, ACCOUNT)
+    trader = Trader(simulator, journal, decider, settings)
+    if days is None:
+        outcomes = run_history(trader, clock, start, end, daily=False, progress=progress, workers=workers)
+    else:
+        outcomes = _run_days(trader, clock, days, end)
+    book = journal.book(ACCOUNT)
+    if not book or not journal.equity:
+        cause = next(iter(journal.alerts().values()), None)
+        raise UsageError(f"Nothing could be traded from {start} to {end}. {cause.text if cause else ''}")
+    return Simulation(
+        journal,
+        book.profits,
+        [day for day, outcome in outcomes.items() if outcome.status == "deferred"],
+        [str(payment.symbol) for payment in simulator.payments(start) if payment.kind == "delisting"],
+    )

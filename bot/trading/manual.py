@@ -9,7 +9,7 @@ from bot.errors import UsageError
 from bot.trading.tick import Tick
 from bot.trading.trader import Trader
 from broker.base import ZERO
-from storage.ledger.records import FLATTENED
+from storage.ledger.records import FLATTENED, Period
 
 
 def start_flatten(trader: Trader) -> None:
@@ -17,7 +17,7 @@ def start_flatten(trader: Trader) -> None:
     tick = trader.tick()
     pending = any(run.kind == "flatten" for run in trader.journal.unfinished_runs(tick.book.account))
     trader.journal.commit(
-        FLATTENED, *([] if pending else [tick.new_run("flatten", tick.today.isoformat(), {})])
+        FLATTENED, *([] if pending else [tick.new_run("flatten", Period(tick.today, tick.today), {})])
     )
 
 

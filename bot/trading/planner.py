@@ -13,7 +13,8 @@ from bot.trading.guards import guard_buys
 from bot.trading.plan import plan_trades
 from broker.base import ZERO, Asset, Broker, BrokerUnavailable, Position, Split
 from storage.errors import DataUnavailable
-from storage.ledger.records import Book, Decision, Run
+from storage.ledger.decisions import Decision
+from storage.ledger.records import Book, Run
 from storage.market.market import BENCHMARK, last_closes
 
 NO_PRICE = "it has no price"

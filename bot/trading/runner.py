@@ -9,7 +9,7 @@ from structlog.contextvars import bind_contextvars
 from bot.trading.execute import Execution
 from bot.trading.planner import NO_PRICE
 from bot.trading.tick import Tick
-from storage.ledger.records import Notice, Run
+from storage.ledger.records import Notice, Period, Run
 
 # After this an open order is cancelled and tried again, so that it holds up no other for ever.
 PATIENCE = timedelta(minutes=30)
@@ -44,7 +44,7 @@ class Runner:
         overtaken = {
             "flatten": lambda run: not paused,
             "rebalance": lambda run: due or flattening,
-            "split": lambda run: run.period != self.tick.today.isoformat() or flattening,
+            "split": lambda run: run.period.start != self.tick.today or flattening,
         }
         for run in runs:
             if overtaken[run.kind](run):
@@ -69,9 +69,9 @@ class Runner:
         }
         targets |= {split.symbol: 0.0 for split in splits if split.day > tick.today}
         last = self.journal.last_run(book.account, "split") if targets else None
-        if not targets or (last and last.period == tick.today.isoformat()):
+        if not targets or (last and last.period.start == tick.today):
             return None
-        run = tick.new_run("split", tick.today.isoformat(), targets)
+        run = tick.new_run("split", Period(tick.today, tick.today), targets)
         run.scope = sorted(targets)
         return run
 

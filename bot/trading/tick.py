@@ -16,7 +16,7 @@ from bot.trading.planner import Planner
 from broker.base import Account, Broker, Clock, Order, Position
 from storage.errors import DataUnavailable
 from storage.ledger.journal import Journal
-from storage.ledger.records import Book, Run
+from storage.ledger.records import Book, Period, Run
 from storage.market.calendar import local_day
 from storage.market.market import Market
 
@@ -59,7 +59,7 @@ class Tick:
         )
 
     def new_run(
-        self, kind: Literal["rebalance", "flatten", "split"], period: str, targets: dict[str, float]
+        self, kind: Literal["rebalance", "flatten", "split"], period: Period, targets: dict[str, float]
     ) -> Run:
         return Run(
             token_hex(4), self.book.account, kind, period, self.now, targets, settings=self.settings.public()

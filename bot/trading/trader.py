@@ -7,16 +7,18 @@ from math import inf
 from structlog.contextvars import unbind_contextvars
 
 from bot.alerts import Alerts
-from bot.decision.decider import Decider
+from bot.decision.decider import Decider, Past
 from bot.settings import Settings
 from bot.trading import schedule
 from bot.trading.plan import fit_buys
 from bot.trading.runner import Outcome, Runner
+from bot.trading.schedule import Schedule
 from bot.trading.tick import AccountChanged, Tick
 from broker.base import ZERO, Broker, BrokerUnavailable
 from storage.errors import DataUnavailable
+from storage.ledger.decisions import Decision
 from storage.ledger.journal import Journal
-from storage.ledger.records import FLATTENED, Decision, Run
+from storage.ledger.records import FLATTENED, Period, Run
 from storage.market.calendar import NEW_YORK
 
 OUTAGES = {"broker": "The broker", "data": "Market data"}
@@ -54,10 +56,13 @@ class Trader:
     def is_due(self, day: date) -> bool:
         return self._period_due(day) is not None
 
-    def _period_due(self, day: date) -> str | None:
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.decider, self.broker.sessions)
+
+    def _period_due(self, day: date) -> Period | None:
         last = self.journal.last_run(str(self.account), "rebalance")
-        period, nth = last.period if last else None, self.settings.rebalance_day
-        return schedule.period_due(day, period, self.decider.cadence, nth, self.broker.sessions)
+        return self.schedule.due(day, last.period if last else None)
 
     def tick(self) -> Tick:
         clock = self.broker.clock()
@@ -151,11 +156,14 @@ class Trader:
         return Outcome("planned", "Nothing was sent.", run)
 
     def _decide(self, tick: Tick) -> tuple[Run, Decision]:
-        day, last = tick.session.day, self.journal.last_run(tick.book.account, "rebalance")
-        decision = self.decider.decide(tick.as_of, day, self.journal.decision(last.id) if last else None)
+        day, book = tick.session.day, tick.book
+        period = self._period_due(day) or self.schedule.current(day)
+        values = {s: float(held) * book.closes.get(s, book.prices[s]) for s, held in book.holdings.items()}
+        equity = float(book.cash - book.reserve) + sum(values.values())
+        earlier = self.journal.decisions_of(book.account, self.decider.memory)
+        past = Past(earlier, {symbol: value / equity for symbol, value in values.items()})
+        decision = self.decider.decide(tick.as_of, day, past)
         targets, frozen = tick.planner.in_brokers_spelling(decision)
-        run = tick.new_run(
-            "rebalance", self._period_due(day) or schedule.period_of(day, self.decider.cadence), targets
-        )
+        run = tick.new_run("rebalance", period, targets)
         run.frozen, decision.run_id = frozen, run.id
         return run, decision

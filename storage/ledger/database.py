@@ -11,12 +11,12 @@ from sqlalchemy import Connection, Engine, delete, event, select
 from sqlmodel import SQLModel, col
 
 from storage.ledger import rows
+from storage.ledger.decisions import Decision
 from storage.ledger.engine import ledger_errors
 from storage.ledger.records import (
     FINISHED_RUNS,
     LIVE_ORDERS,
     Book,
-    Decision,
     Equity,
     Fill,
     Notice,
@@ -106,6 +106,12 @@ class Ledger:
                 row, self._rows(select(ScoreRow).filter_by(run_id=run_id)) if scores else []
             )
         return None
+
+    def decisions_of(self, account: str, last: int) -> list[Decision]:
+        runs = self._runs(
+            RunRow.account == account, RunRow.kind == "rebalance", ~col(RunRow.dry_run), last=last
+        )
+        return [decision for run in runs if (decision := self.decision(run.id))]
 
     def orders(self, run_id: str) -> list[OrderRecord]:
         return self._records(OrderRecord, OrderRow, OrderRow.run_id == run_id)

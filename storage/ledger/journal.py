@@ -1,13 +1,14 @@
 """What the trading path needs of a ledger, and a backtest's version that lives in memory."""
 
 from collections.abc import Collection
+from itertools import islice
 from typing import Protocol
 
+from storage.ledger.decisions import Decision
 from storage.ledger.records import (
     FINISHED_RUNS,
     LIVE_ORDERS,
     Book,
-    Decision,
     Equity,
     Fill,
     Notice,
@@ -31,6 +32,8 @@ class Journal(Protocol):
     def unfinished_runs(self, account: str) -> list[Run]: ...
 
     def decision(self, run_id: str) -> Decision | None: ...
+
+    def decisions_of(self, account: str, last: int) -> list[Decision]: ...
 
     def orders(self, run_id: str) -> list[OrderRecord]: ...
 
@@ -101,6 +104,9 @@ class MemoryJournal:
 
     def decision(self, run_id: str) -> Decision | None:
         return self.decisions.get(run_id)
+
+    def decisions_of(self, account: str, last: int) -> list[Decision]:
+        return list(islice(reversed(self.decisions.values()), last))[::-1]
 
     def orders(self, run_id: str) -> list[OrderRecord]:
         return list(self._by_run.get(run_id, ()))

@@ -5,6 +5,8 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
+from storage.ledger.decisions import Decision
+
 ZERO = Decimal(0)
 Side = Literal["buy", "sell"]
 RunState = Literal["planned", "selling", "buying", "done", "partial", "paused", "halted", "superseded"]
@@ -12,6 +14,13 @@ RunState = Literal["planned", "selling", "buying", "done", "partial", "paused", 
 OrderState = Literal["intent", "open", "filled", "canceled", "expired", "rejected", "refused", "unsent"]
 FINISHED_RUNS = ("done", "superseded")
 LIVE_ORDERS = ("intent", "open")
+
+
+class Period(NamedTuple):
+    """Calendar days, both included."""
+
+    start: date
+    end: date
 
 
 class PlannedTrade(NamedTuple):
@@ -31,7 +40,7 @@ class Run:
     id: str
     account: str
     kind: Literal["rebalance", "flatten", "split"]
-    period: str  # 2024-06, 2024-W23, or a day
+    period: Period  # the stretch of the schedule that it uses up
     started_at: datetime
     targets: dict[str, float]
     state: RunState = "planned"
@@ -47,37 +56,6 @@ class Run:
     notes: dict[str, str] = field(default_factory=dict)  # by symbol: why a trade was cut or skipped
     finished_at: datetime | None = None
     waiting: list[str] = field(default_factory=list)  # left out of the plan for want of a quote
-
-
-@dataclass(slots=True)
-class PartDecision:
-    """What one strategy selected, and the weights that came of it, before its share of a blend."""
-
-    name: str
-    share: float
-    scale: float
-    targets: dict[str, float]
-    probabilities: dict[str, float] | None = None
-    weights: dict[str, float] | None = None
-    stakes: dict[str, dict[str, float]] = field(default_factory=dict)  # each step of Kelly sizing
-    reasons: dict[str, dict[str, Any]] = field(default_factory=dict)
-    details: dict[str, Any] = field(default_factory=dict)
-    fallback: str | None = None
-
-
-@dataclass(slots=True)
-class Decision:
-    as_of: date
-    regime: str | None  # None if SPY's history is too short and no strategy needs it
-    regime_probabilities: dict[str, float]
-    parts: list[PartDecision]
-    targets: dict[str, float]
-    excluded: dict[str, str]  # members with bad data, and why
-    warnings: dict[str, str]
-    members: int
-    priced: int  # members with sound data
-    data_hash: str
-    run_id: str = ""
 
 
 @dataclass(slots=True)

@@ -11,15 +11,15 @@ from pydantic_core import to_json
 from sqlmodel import SQLModel
 
 from storage.ledger import tables
+from storage.ledger.decisions import Decision, PartDecision
 from storage.ledger.records import (
     Book,
-    Decision,
     Equity,
     Fill,
     Notice,
     OrderRecord,
-    PartDecision,
     Pause,
+    Period,
     PlannedTrade,
     Record,
     Run,
@@ -62,7 +62,7 @@ def rows_of(record: Record) -> Iterator[tuple[type[SQLModel], list[dict[str, Any
         yield tables.DocumentRow, [{"key": "pause", "body": dump_json(record)}]
     elif isinstance(record, Run):
         row = _columns(record)
-        targets = row.pop("targets")
+        targets, (row["period_start"], row["period_end"]) = row.pop("targets"), row.pop("period")
         yield tables.RunRow, [row]
         yield tables.TargetRow, [{"run_id": record.id, "symbol": s, "weight": w} for s, w in targets.items()]
     elif isinstance(record, Decision):
@@ -99,7 +99,9 @@ def run_from(row: Row, targets: dict[str, float]) -> Run:
         PlannedTrade(symbol, side, *(n and Decimal(n) for n in numbers))
         for symbol, side, *numbers in row["legs"]
     ]
-    return plain_from(Run, {**row, "targets": targets, "legs": legs})
+    rest = dict(row)
+    period = Period(rest.pop("period_start"), rest.pop("period_end"))
+    return plain_from(Run, {**rest, "period": period, "targets": targets, "legs": legs})
 
 
 def decision_from(row: Row, scores: Sequence[Row]) -> Decision:

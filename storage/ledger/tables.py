@@ -39,7 +39,8 @@ class RunRow(SQLModel, table=True):
     id: str = Field(unique=True)
     account: str = Field(index=True)
     kind: str
-    period: str
+    period_start: date
+    period_end: date
     started_at: datetime
     state: str
     dry_run: bool
@@ -75,6 +76,9 @@ class DecisionRow(SQLModel, table=True):
     members: int
     priced: int
     data_hash: str
+    hold: bool
+    tranche: int
+    stages: dict[str, dict[str, float]] = document()
 
 
 class ScoreRow(SQLModel, table=True):

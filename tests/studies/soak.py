@@ -123,7 +123,9 @@ def test_twelve_months(alpaca, market, slack, ledger, home):
     print("MB and open files, by month:", [(round(size, 1), files) for size, files in memory])
 
     runs, account = [run for run in ledger.runs() if not run.dry_run], alpaca.account_id
-    assert [(run.period, run.state) for run in runs] == [(f"2024-{m:02}", "done") for m in range(1, 13)]
+    assert [(f"{run.period.start:%Y-%m}", run.state) for run in runs] == [
+        (f"2024-{m:02}", "done") for m in range(1, 13)
+    ]
     assert len(alpaca.orders) == len(ledger.fills(account)) <= 12 * len(SYMBOLS) + 1
     assert (ledger.book(account).holdings, ledger.book(account).cash) == (alpaca.positions, alpaca.cash)
     assert alpaca.lowest_cash >= 0 and alpaca.oversells == []

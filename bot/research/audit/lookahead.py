@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bot.decision.allocations import load_allocations
-from bot.decision.decider import Decider, build_decider
+from bot.decision.decider import Decider, Past, build_decider
 from bot.decision.loader import MarketLoader
 from bot.errors import UsageError
 from bot.research.audit.watch import Reads, watching
 from bot.settings import Settings
 from bot.trading import schedule
 from storage.errors import DataUnavailable
-from storage.ledger.records import Decision
+from storage.ledger.decisions import Decision
 from storage.market import calendar
 from storage.market.market import Market, Membership, Source, Split
 from strategies.errors import StrategyError
@@ -95,14 +95,14 @@ def _decide(settings: Settings, source: Source, steps: list[Dates], last: date, 
     decision: Decision | None = None
     with watching(reads):
         for as_of, trade_date in steps:
-            decision = decider.decide(as_of, trade_date, decision)
+            decision = decider.decide(as_of, trade_date, Past([decision] if decision else []))
     assert decision
     return repr((decision.regime_probabilities, decision.data_hash, [asdict(p) for p in decision.parts]))
 
 
 def _rebalances(start: date, end: date, cadence: str) -> list[Dates]:
     days = [day for day, _, _ in calendar.sessions(start - calendar.LONGEST_CLOSURE, end)]
-    firsts: dict[str, Dates] = {}
+    firsts: dict[tuple[date, date], Dates] = {}
     for before, day in pairwise(days):
         if day >= start:
             firsts.setdefault(schedule.period_of(day, cadence), (before, day))

@@ -15,13 +15,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bot.decision.decider import Decider, build_decider
+from bot.decision.decider import NO_PAST, Decider, Past, build_decider
 from bot.decision.sources import open_source
 from bot.research.backtest import Backtest, run_backtest
 from bot.research.compare.record import LiveRecord, Step
 from bot.research.variants import material
 from bot.settings import Settings
-from storage.ledger.records import Decision, Fill
+from storage.ledger.decisions import Decision
+from storage.ledger.records import Fill
 from storage.market.calendar import local_day
 from storage.market.market import Market, Progress
 from storage.wording import some
@@ -71,7 +72,7 @@ class Recorded(Decider):
         super().__init__(model.allocations, model.loader, model.settings)
         self._steps = steps
 
-    def decide(self, as_of: date, trade_date: date, previous: Decision | None = None) -> Decision:
+    def decide(self, as_of: date, trade_date: date, past: Past = NO_PAST) -> Decision:
         decision = self._steps[trade_date].decision
         return replace(decision) if decision else Decision(as_of, None, {}, [], {}, {}, {}, 0, 0, "")
 

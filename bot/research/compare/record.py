@@ -13,7 +13,8 @@ from bot.research import metrics
 from bot.research.variants import material, vary
 from bot.settings import Settings, setting_name
 from storage.ledger.database import Ledger
-from storage.ledger.records import Decision, Equity, Fill, OrderRecord, Run
+from storage.ledger.decisions import Decision
+from storage.ledger.records import Equity, Fill, OrderRecord, Run
 from storage.market.calendar import local_day
 
 

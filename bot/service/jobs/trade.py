@@ -29,11 +29,7 @@ class DryRunTrader(Trader):
 
     def is_due(self, day: date) -> bool:
         last = self.journal.last_run(str(self.account), "rebalance", dry_run=True)
-        period = last.period if last else None
-        nth, sessions = self.settings.rebalance_day, self.broker.sessions
-        return super().is_due(day) and bool(
-            schedule.period_due(day, period, self.decider.cadence, nth, sessions)
-        )
+        return super().is_due(day) and bool(self.schedule.due(day, last.period if last else None))
 
 
 def check(settings: Settings) -> dict[str, Any]:

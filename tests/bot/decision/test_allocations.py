@@ -58,7 +58,7 @@ def test_a_blend_nets_its_trades_and_splits_profit_by_target(tmp_path):
     result = run_backtest(settings, date(2024, 3, 1), date(2024, 3, 28), source=InMemory(market))
     assert [(fill.symbol, fill.value) for fill in result.fills] == [("AAPL", 79_200), ("KO", 19_800)]
     # AAPL gained 7,920 and cost 79.20, three quarters of it for `weights`. KO cost 19.80.
-    assert result.book.profits == pytest.approx({"weights": 5880.6, "equal": 1960.2 - 19.8})
+    assert result.profits == pytest.approx({"weights": 5880.6, "equal": 1960.2 - 19.8})
 
 
 def test_the_parts_profits_sum_to_the_accounts(market):

@@ -62,7 +62,7 @@ def test_one_preview_the_evening_before_and_then_the_real_thing(at, alpaca, ledg
         assert [str(run.session) for run in ledger.runs() if run.dry_run] == ["2024-04-01"]
     assert len(alpaca.orders) == len(SYMBOLS)
     assert at("2024-04-01 10:00")["status"] == "done"
-    assert [(run.period, run.dry_run) for run in ledger.runs()] == [
+    assert [(f"{run.period.start:%Y-%m}", run.dry_run) for run in ledger.runs()] == [
         *(("2024-03", False), ("2024-04", True), ("2024-04", False))
     ]
     assert str(ledger.equity(alpaca.account_id)[-1].day) == "2024-03-28"
@@ -81,7 +81,7 @@ def test_a_dry_daemon_plans_once_a_period_and_leaves_the_real_run_due(at, alpaca
 def test_after_three_months_down_one_alert_one_rebalance_one_recovery(at, ledger):
     for when in ("03-01 10:00", "06-04 20:00", "06-05 08:00", "06-05 10:00", "06-05 16:30"):
         at(f"2024-{when}")
-    assert [run.period for run in ledger.runs() if not run.dry_run] == ["2024-03", "2024-06"]
+    assert [f"{run.period.start:%Y-%m}" for run in ledger.runs() if not run.dry_run] == ["2024-03", "2024-06"]
     assert [title for title in titles(ledger, "alert") if "overdue" in title] == ["The rebalance is overdue"]
     assert "The rebalance is no longer overdue" in titles(ledger, "recovery")
 

@@ -88,7 +88,7 @@ def test_a_holding_whose_bars_stop_becomes_cash_at_its_last_price(tmp_path):
     assert result.summary()["delisted"] == ["S000"]
     assert result.equity["equity"]["2024-03-14":].tolist() == pytest.approx([98_000] * 33, abs=0.05)
     assert result.equity["cash"]["2024-03-14":"2024-03-15"].tolist() == [20_000, 22_000]
-    assert result.book.holdings["S001"] * prices["S001"] == pytest.approx(4000)
+    assert result.journal.book("backtest").holdings["S001"] * prices["S001"] == pytest.approx(4000)
 
 
 def test_a_held_stock_with_a_hole_in_its_history_is_not_sold_for_it(market):
@@ -127,7 +127,7 @@ def test_replay_and_backtest_agree(cli, data_folder, strategy):
         (r.day, r.equity, r.cash) for r in backtest.journal.equity
     ]
     assert rows[-1].total_growth == pytest.approx(backtest.journal.equity[-1].total_growth, abs=1e-5)
-    assert book.profits == pytest.approx(backtest.book.profits)
+    assert book.profits == pytest.approx(backtest.profits)
 
 
 def test_one_thread_and_two_give_the_same_run(market):

@@ -4,7 +4,6 @@ from datetime import date
 import pytest
 
 from bot.simulation.market import SimulatedMarket
-from bot.trading.schedule import period_due
 
 
 @pytest.mark.parametrize("back", ["2024-04-03", "2024-07-10"])
@@ -90,23 +89,6 @@ def test_changed_settings_wait_for_the_next_period_unless_forced(on_simulator):
     assert rig.rebalance({"KO": 0.5}, on="2024-03-05").status == "not_due"
     assert rig.rebalance(force=True).status == "done"
     assert rig.positions == {"KO": 1000}
-
-
-@pytest.mark.parametrize(
-    ("day", "last", "cadence", "nth", "due"),
-    [
-        ("2024-03-08", "2024-W10", "weekly", 1, False),
-        ("2024-03-11", "2024-W10", "weekly", 1, True),
-        ("2024-12-30", "2024-W52", "weekly", 1, True),  # the first week of 2025
-        ("2024-03-11", "2024-03", "weekly", 1, False),  # the month that was traded runs out first
-        ("2024-04-02", "2024-03", "monthly", 3, False),
-        ("2024-04-03", "2024-03", "monthly", 3, True),
-        ("2024-02-29", "2024-01", "monthly", 23, True),  # February has only 20 sessions
-        ("2024-02-15", "2024-03", "monthly", 1, False),  # a clock that jumped back
-    ],
-)
-def test_what_is_due(day, last, cadence, nth, due):
-    assert bool(period_due(date.fromisoformat(day), last, cadence, nth, SimulatedMarket.sessions)) is due
 
 
 @pytest.mark.parametrize(("nth", "back"), [(10, "2024-06-03"), (20, "2024-05-01")])

@@ -6,6 +6,7 @@ from decimal import Decimal as D
 from zoneinfo import ZoneInfo
 
 from storage.ledger import records as r
+from storage.ledger.decisions import Decision, PartDecision
 
 DAY = date(2024, 6, 3)
 NOW = datetime(2024, 6, 3, 10, 0, 0, 123456, ZoneInfo("America/New_York"))
@@ -22,7 +23,7 @@ def run(id="r1", **changes):
             id,
             "a",
             "rebalance",
-            "2024-06",
+            r.Period(date(2024, 6, 1), date(2024, 6, 30)),
             NOW,
             {"AAPL": 0.1, "BRK-B": 1 / 7},
             "buying",
@@ -35,12 +36,12 @@ def run(id="r1", **changes):
 
 
 def decision():
-    scored = r.PartDecision(
+    scored = PartDecision(
         *("ensemble", 0.6, 0.75, {"AAPL": 0.1}, {"AAPL": 0.61, "KO": 0.0}, None, {"AAPL": {"kelly": 0.055}}),
         *({"AAPL": {"votes": {"forest": 0.6}}}, {"importances": [0.5]}, "equal weights"),
     )
-    weighted = r.PartDecision("tracker", 0.4, 1.0, {"KO": 1.0}, weights={"KO": 1.0})
-    return r.Decision(
+    weighted = PartDecision("tracker", 0.4, 1.0, {"KO": 1.0}, weights={"KO": 1.0})
+    return Decision(
         DAY,
         "bull",
         {"bull": 0.9},
