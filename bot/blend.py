@@ -7,15 +7,8 @@ from strategies.base import Selection
 
 def parse_blend(text: str) -> dict[str, float]:
     """`ensemble:0.6,tracker:0.4` as shares by name. Shares that sum below 1 leave the rest in cash."""
-    items = [item.strip() for item in text.split(",") if item.strip()]
-    shares = {}
-    for item in items:
-        name, _, tail = item.rpartition(":")
-        try:
-            share = float(tail.strip().removesuffix("%")) / (100 if tail.endswith("%") else 1)
-        except ValueError:
-            name, share = item, 1.0
-        shares[name.strip() if is_plugin(name) else name.strip().lower()] = share
+    items = split_shares(text)
+    shares = {name if is_plugin(name) else name.lower(): share for name, share in items}
     if len(shares) < len(items) or not items:
         raise UsageError("Name each strategy once, such as ensemble or ensemble:0.6,tracker:0.4.")
     if not (all(share > 0 for share in shares.values()) and sum(shares.values()) <= 1 + 1e-9):
@@ -24,6 +17,24 @@ def parse_blend(text: str) -> dict[str, float]:
             "such as ensemble:0.6,tracker:0.4."
         )
     return shares
+
+
+def split_shares(text: str) -> list[tuple[str, float]]:
+    """The names in `a:0.6,b:40%`, each with its share, which is 1 where none is written."""
+    pairs = []
+    for item in filter(None, map(str.strip, text.split(","))):
+        name, _, tail = item.rpartition(":")
+        try:
+            pairs.append((name.strip(), parse_fraction(tail)))
+        except ValueError:
+            pairs.append((item, 1.0))
+    return pairs
+
+
+def parse_fraction(text: str) -> float:
+    """`0.05` or `5%`. Raises ValueError."""
+    number = text.strip().removesuffix("%")
+    return float(number) / (100 if "%" in text else 1)
 
 
 def is_plugin(text: str) -> bool:

@@ -2,24 +2,37 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import time
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from bot.blend import is_plugin
+from bot.blend import is_plugin, split_shares
 from bot.environment import ENV_FILE, PREFIX, read_variables, setting_name, variable
 from bot.errors import UsageError, did_you_mean
 from bot.paths import user_path
+from storage.market.symbols import clean_symbol
+from strategies.base import Cadence
 from strategies.catalog import BuiltInSettings
 
 ALPACA_HOSTS = {"apca_api_base_url": "paper-api.alpaca.markets", "apca_api_data_url": "data.alpaca.markets"}
+MAX_CASH_YIELD = Decimal("0.25")
+SECRET_NAME = re.compile("key|token|secret|passw", re.IGNORECASE)
 HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*|[\da-fA-F]*:[\da-fA-F]*:[\w:.%]*", re.ASCII)  # or IPv6
 
 
@@ -48,9 +61,15 @@ class Settings(BaseSettings, BuiltInSettings):
         "ensemble", description="A name, file.py:Class, or a blend: ensemble:0.6,tracker:0.4."
     )
     universe: str | None = Field(
-        None, description="large50, sp500, all, a comma list or a file; by default the strategy's own."
+        None,
+        description="large50, top50, sp500, all, tickers, a file, or a union: sp500,AGG. "
+        "By default the strategy's own.",
     )
     weights: Path | None = Field(None, description="The file that the weights strategy follows.")
+    signals: Path | None = Field(
+        None, description="A table of your own data for a plug-in: available, symbol and any other columns."
+    )
+    benchmark: str = Field("SPY", description="What results are held against: a symbol, or SPY:0.6,AGG:0.4.")
 
     broker: Literal["simulated", "alpaca"] = Field(
         "simulated", description="simulated or alpaca (paper only)."
@@ -63,6 +82,12 @@ class Settings(BaseSettings, BuiltInSettings):
     )
     annual_drag: Decimal = Field(
         Decimal(0), ge=0, le=Decimal("0.2"), description="Simulated yearly fee on equity."
+    )
+    cash_yield: Decimal | Literal["tbills"] = Field(
+        Decimal(0), description="Simulated interest on cash: a yearly rate such as 0.04, or tbills."
+    )
+    monthly_deposit: Decimal = Field(
+        Decimal(0), ge=0, le=10**12, description="Dollars paid into the simulated account each month."
     )
     apca_api_key_id: SecretStr | None = _alpaca("apca_api_key_id", None, "The Alpaca paper account's key.")
     apca_api_secret_key: SecretStr | None = _alpaca("apca_api_secret_key", None, "That key's secret.")
@@ -84,7 +109,23 @@ class Settings(BaseSettings, BuiltInSettings):
 
     dry_run: bool = Field(False, description="Plan, but send nothing.")
     trade_time: time = Field(time(10), description="When to trade, in New York time (09:30 to 15:30).")
-    rebalance_day: int = Field(1, ge=1, le=23, description="Which session of the month or week to trade on.")
+    cadence: Cadence | None = Field(
+        None, description="daily, weekly, monthly, quarterly or yearly; by default the strategy's own."
+    )
+    rebalance_day: int = Field(1, ge=1, le=253, description="Which session of each period to trade on.")
+    band: float = Field(
+        0,
+        ge=0,
+        lt=1,
+        description="Trade only when a weight is this far from its target; 0.05 is five points.",
+    )
+    tranches: int = Field(
+        1, ge=1, le=63, description="Decide this many times a period, and hold the mean of those selections."
+    )
+    trade_fraction: float = Field(
+        1, gt=0, le=1, description="Share of the way to move from the last target to the new one."
+    )
+    exclude: str | None = Field(None, description="Symbols that are sold and never bought, by commas.")
     max_capital: Decimal | None = Field(
         None, ge=1, le=10**12, description="Most dollars that the bot may use."
     )
@@ -106,12 +147,51 @@ class Settings(BaseSettings, BuiltInSettings):
     job_deadline: float = Field(1800, gt=0, description="Seconds after which the daemon kills a job.")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="Least level logged.")
 
-    @field_validator("broker", "log_level", mode="before")
+    @field_validator("broker", "log_level", "cadence", mode="before")
     @classmethod
     def _any_case(cls, value: Any) -> Any:
         return value.strip().lower() if isinstance(value, str) else value
 
-    @field_validator("home", "weights")
+    @field_validator("universe", "exclude", mode="before")
+    @classmethod
+    def _join_list(cls, value: Any) -> Any:
+        if isinstance(value, Iterable) and not isinstance(value, str):
+            return ",".join(map(str, sorted(value) if isinstance(value, set | frozenset) else value))
+        return value
+
+    @field_validator("exclude")
+    @classmethod
+    def _tickers(cls, text: str | None) -> str | None:
+        symbols = [clean_symbol(word) for word in re.findall(r"[^\s,;\"'\[\]]+", text or "")]
+        if None in symbols or re.search(r"(?i)\.(csv|txt)$", text or ""):
+            raise ValueError("should be tickers with commas between them, such as MO,PM")
+        return ",".join(dict.fromkeys(map(str, symbols))) or None
+
+    @field_validator("benchmark", mode="before")
+    @classmethod
+    def _symbol_or_mix(cls, value: Any) -> str:
+        text = ",".join(f"{s}:{w}" for s, w in value.items()) if isinstance(value, Mapping) else str(value)
+        pairs = split_shares(text)
+        mix = {clean_symbol(name): share for name, share in pairs}
+        if None in mix or len(mix) < len(pairs) or not all(share > 0 for share in mix.values()):
+            raise ValueError("should be a ticker, or a mix that names each once, such as SPY:0.6,AGG:0.4")
+        if abs(sum(mix.values()) - 1) > 0.011:  # thirds may be written 0.33
+            raise ValueError("should have weights that sum to 1, such as SPY:0.6,AGG:0.4")
+        return ",".join(f"{s}:{share:g}" if len(mix) > 1 else str(s) for s, share in mix.items())
+
+    @field_validator("cash_yield", mode="before")
+    @classmethod
+    def _rate_or_bills(cls, value: Any) -> Decimal | str:
+        text = str(value).strip().lower()
+        if text.replace("-", "") == "tbills":
+            return "tbills"
+        with suppress(InvalidOperation):
+            rate = Decimal(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+            if 0 <= rate <= MAX_CASH_YIELD:
+                return rate
+        raise ValueError(f"should be tbills, or a yearly rate from 0 to {MAX_CASH_YIELD}, such as 0.04 or 4%")
+
+    @field_validator("home", "weights", "signals")
     @classmethod
     def _expand_tilde(cls, path: Path | None) -> Path | None:
         return path and user_path(path)
@@ -177,6 +257,17 @@ class Settings(BaseSettings, BuiltInSettings):
             )
         return None
 
+    @property
+    def benchmark_mix(self) -> dict[str, float]:
+        """The benchmark's weights by symbol. They sum to 1."""
+        pairs = split_shares(self.benchmark)
+        total = sum(share for _, share in pairs)
+        return {symbol: share / total for symbol, share in pairs}
+
+    @property
+    def excluded_symbols(self) -> list[str]:
+        return self.exclude.split(",") if self.exclude else []
+
     def secrets(self) -> list[str]:
         """Values that must reach no log, error, page or notice."""
         return [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
@@ -188,7 +279,15 @@ class Settings(BaseSettings, BuiltInSettings):
 
     def replace(self, **changes: Any) -> "Settings":
         """A validated copy with some settings changed."""
-        return _validated(dict(self) | changes)
+        copy = _validated(dict(self) | changes)
+        copy.model_fields_set.intersection_update({*self.model_fields_set, *changes})
+        return copy
+
+
+def public_values(model: BaseModel) -> dict[str, Any]:
+    """A strategy's own settings as JSON values, less those that are secret by their type or name."""
+    secret = {name for name, value in model if isinstance(value, SecretStr) or SECRET_NAME.search(name)}
+    return model.model_dump(mode="json", exclude=secret, fallback=repr)
 
 
 def is_loopback(url: str) -> bool:

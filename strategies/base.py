@@ -10,7 +10,7 @@ from strategies.pictures import Picture
 from strategies.settings import StrategySettings
 from strategies.view import MarketView
 
-Cadence = Literal["monthly", "weekly"]
+Cadence = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
 CLOSES_ONLY = dict.fromkeys(("open", "high", "low", "caps", "factors"), 0)
 NAMES_ONLY = CLOSES_ONLY | {"volume": 0, "sectors": 0}
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
+from hashlib import sha256
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -28,6 +29,7 @@ class Allocation:
     strategy: Strategy
     universe: Universe
     files: tuple[Path, ...] = ()  # the user's files that define the strategy
+    code_hash: str = ""  # of the user's code or weights, as they were when loaded
 
     def members(self, market: Market, as_of: date, trade_date: date) -> list[str]:
         if isinstance(self.strategy, Weights):
@@ -58,7 +60,8 @@ def _load_allocation(name: str, share: float, settings: Settings) -> Allocation:
         if not settings.weights:
             raise UsageError("The weights strategy needs a file: set KELLYBOT_WEIGHTS or --set weights=FILE.")
         weights = Weights(read_weights(settings.weights))
-        return Allocation(name, share, weights, Universe("list", tuple(weights.symbols)), (settings.weights,))
+        universe, digest = Universe("list", tuple(weights.symbols)), sha256(repr(weights.schedule).encode())
+        return Allocation(name, share, weights, universe, (settings.weights,), digest.hexdigest())
     files: tuple[Path, ...] = ()
     if is_plugin(name):
         kind, files = load_plugin(name)
@@ -74,7 +77,9 @@ def _load_allocation(name: str, share: float, settings: Settings) -> Allocation:
         own = kind.Settings.model_validate({k: v for k, v in settings if k in kind.Settings.model_fields})
     except ValidationError as error:
         raise UsageError(describe_problems(error)) from None
-    return Allocation(name, share, kind(own), parse_universe(settings.universe or kind.universe), files)
+    code_hash = sha256(b"".join(file.read_bytes() for file in files)).hexdigest() if files else ""
+    universe = parse_universe(settings.universe or kind.universe)
+    return Allocation(name, share, kind(own), universe, files, code_hash)
 
 
 def extras_read(allocations: Iterable[Allocation]) -> set[str]:

@@ -18,7 +18,7 @@ from bot.decision.loader import MarketLoader
 from bot.decision.sources import data_path, open_source
 from bot.decision.views import build_view
 from bot.errors import UsageError
-from bot.settings import Settings
+from bot.settings import Settings, public_values
 from storage.errors import DataUnavailable
 from storage.ledger.decisions import Decision, PartDecision
 from storage.market import calendar, quality
@@ -106,6 +106,24 @@ class Decider:
             priced=len(frozenset().union(*(choice.priced for choice in choices))),
             data_hash=sha256(b"".join(choice.data_hash for choice in choices)).hexdigest()[:16],
         )
+
+    def journalled(self) -> dict[str, Any]:
+        """What tells this version of the strategy from another: its name, its settings and its code."""
+        settings = self.settings.public()
+        for allocation in self.allocations:
+            for name, value in public_values(allocation.strategy.settings).items():
+                if name not in Settings.model_fields:
+                    settings[name] = value
+                elif settings.get(name) != value:  # one name with two defaults: neither speaks for both
+                    settings.pop(name, None)
+        hashes = "".join(allocation.code_hash for allocation in self.allocations)
+        return {
+            "strategy": ",".join(
+                a.name if a.share == 1 else f"{a.name}:{a.share:g}" for a in self.allocations
+            ),
+            "settings": settings,
+            "code_hash": hashes and sha256(hashes.encode()).hexdigest()[:16],
+        }
 
     def prepare(self, dates: Sequence[tuple[date, date]], workers: int, done: Callable[[], None]) -> None:
         """Choose ahead on threads, for each (as_of, trade_date), where no choice needs the one before."""
@@ -269,7 +287,7 @@ def build_decider(
     """With `dates`, loads the data for a run over them at once, and refuses dates that it does not cover."""
     allocations, source = load_allocations(settings), source or open_source(settings)
     if not dates:
-        return Decider(allocations, MarketLoader(source, allocations, settings.regime_window), settings)
+        return Decider(allocations, MarketLoader(source, allocations, settings), settings)
     start, end = dates
     last = min(end, calendar.last_day()) + HINDSIGHT
     if not data_path(settings):
@@ -280,9 +298,7 @@ def build_decider(
         raise UsageError(
             f"{start} is out of range: dates run from February 1990 to the last completed session."
         )
-    loader = MarketLoader(
-        source, allocations, settings.regime_window, (start - calendar.LONGEST_CLOSURE, last)
-    )
+    loader = MarketLoader(source, allocations, settings, (start - calendar.LONGEST_CLOSURE, last))
     _check_range(loader, start, end, settings.dry_run and start == end)
     return Decider(allocations, loader, settings, memo)
 

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 import numpy as np
 
 from bot.decision.allocations import Allocation, extras_read
+from bot.settings import Settings
 from storage.market.market import BENCHMARK, Market, Source
 from strategies.regime import SPAN
 
@@ -24,15 +25,19 @@ class MarketLoader:
         self,
         source: Source,
         allocations: Sequence[Allocation],
-        regime_window: int,
+        settings: Settings | int,
         span: tuple[date, date] | None = None,
     ) -> None:
+        if isinstance(settings, int):
+            settings = Settings.model_construct(regime_window=settings)
         self.source = source
+        self._always = {BENCHMARK, *settings.benchmark_mix}
+        self._extras = extras_read(allocations) | ({"factors"} if settings.cash_yield == "tbills" else set())
         self._allocations, self._span = allocations, span
         self._history = days_for(
             max([RECENT_SESSIONS, *(allocation.strategy.history for allocation in allocations)])
         )
-        self._regime_history = days_for(regime_window + SPAN)
+        self._regime_history = days_for(settings.regime_window + SPAN)
         self._market: Market | None = None
         self._benchmark: Market | None = None
         self._asked: set[str] = set()
@@ -65,12 +70,11 @@ class MarketLoader:
         universes = [
             allocation.universe.symbols(self.source, first, last) for allocation in self._allocations
         ]
-        asked = extra.union([BENCHMARK], *(symbols or () for symbols in universes))
-        extras = extras_read(self._allocations)
+        asked = extra.union(self._always, *(symbols or () for symbols in universes))
         market = self.source.load(
-            None if None in universes else sorted(asked), first - self._history, last, extras
+            None if None in universes else sorted(asked), first - self._history, last, self._extras
         )
-        if "caps" in extras:
+        if "caps" in self._extras:
             market = self._with_snapshot_day(market, first)
         self._first, self._last, self._asked = first, last, asked | market.columns.keys()
         return market
