@@ -29,7 +29,10 @@ class Clustered(Ensemble):
         selections = [score(sample.of(symbols), settings) for symbols in groups]
 
         labels, health = clusters.labels.to_dict(), clusters.health.round(4).to_dict()
-        importances = pd.DataFrame([selection.details["importances"] for selection in selections])
+        means = {
+            table: pd.DataFrame([selection.details[table] for selection in selections]).mean().to_dict()
+            for table in ("importances", "logistic_weights")
+        }
         return Selection(
             probabilities={
                 s: p for selection in selections for s, p in (selection.probabilities or {}).items()
@@ -39,11 +42,7 @@ class Clustered(Ensemble):
                 for selection in selections
                 for symbol, reason in selection.reasons.items()
             },
-            details={
-                "importances": importances.mean().to_dict(),
-                "models": len(groups),
-                "pruned": len(sample.today) - len(labels),
-            },
+            details={**means, "models": len(groups), "pruned": len(sample.today) - len(labels)},
             fallback=selections[0].fallback,
         )
 

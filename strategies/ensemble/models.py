@@ -22,6 +22,7 @@ NO_LIGHTGBM = "LightGBM cannot load without OpenMP (libgomp1 or libomp), so scik
 class Votes:
     by_model: dict[str, np.ndarray]  # each model's probability for each scored row
     importances: np.ndarray  # the forest's, by feature; they sum to 1
+    logistic_weights: np.ndarray  # by feature: the log-odds that one deviation more of it adds
     fallback: str | None = None
 
     @property
@@ -42,6 +43,7 @@ def vote(train: np.ndarray, labels: np.ndarray, rows: np.ndarray, settings: Ense
             "boosting": boosting,
         },
         gains / (gains.sum() or 1),
+        logistic.coef_[0],
         None if lightgbm else NO_LIGHTGBM,
     )
 

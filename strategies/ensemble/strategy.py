@@ -39,6 +39,9 @@ def score(sample: Sample, settings: EnsembleSettings) -> Selection:
     return Selection(
         probabilities=dict(zip(symbols, votes.blend.tolist(), strict=True)),
         reasons=reasons,
-        details={"importances": dict(zip(FEATURES, votes.importances.tolist(), strict=True))},
+        details={
+            "importances": dict(zip(FEATURES, votes.importances.tolist(), strict=True)),
+            "logistic_weights": dict(zip(FEATURES, votes.logistic_weights.tolist(), strict=True)),
+        },
         fallback=votes.fallback,
     )

@@ -97,7 +97,7 @@ def test_a_short_gap_is_bridged_and_a_long_one_is_not(view):
 
 def test_the_published_blend_example():
     votes = {"logistic": np.array([0.81]), "forest": np.array([0.76]), "boosting": np.array([0.79])}
-    assert models.Votes(votes, np.zeros(10)).blend == pytest.approx([0.787], abs=5e-4)
+    assert models.Votes(votes, np.zeros(10), np.zeros(10)).blend == pytest.approx([0.787], abs=5e-4)
 
 
 def test_keeps_the_reasons_for_each_probability(view):
@@ -110,6 +110,13 @@ def test_keeps_the_reasons_for_each_probability(view):
         assert tuple(selection.reasons[symbol]["features"]) == FEATURES
     assert sum(selection.details["importances"].values()) == pytest.approx(1)
     assert selection == Ensemble().select(view, None)
+
+
+def test_the_logistic_weights_are_those_of_standardised_features(view):
+    sample = build_sample(view, 12, 25e6)
+    model = LogisticRegression(max_iter=1000).fit(StandardScaler().fit_transform(sample.train), sample.labels)
+    weights = Ensemble().select(view, None).details["logistic_weights"]
+    assert weights == pytest.approx(dict(zip(FEATURES, model.coef_[0], strict=True)))
 
 
 def test_finds_an_edge_that_is_there():
