@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from storage.market import calendar
 from storage.market.grid import Grid
 from storage.market.market import FIELDS, Market, Split
-from storage.market.symbols import newest_first
+from storage.market.symbols import Tickers
 from storage.wording import some
 
 PRICES = ("open", "high", "low", "close")
@@ -81,12 +81,12 @@ def drop_closed_days(bars: Bars) -> None:
     bars.keep(is_open)
 
 
-def join_renamed(bars: Bars) -> None:
+def join_renamed(bars: Bars, tickers: Tickers) -> None:
     """Bars under a former ticker lead into those under the newer, unless they are another security's."""
     column = {symbol: index for index, symbol in enumerate(bars.symbols)}
     close, adjusted = bars.tables["close"], bars.tables["adj_close"]
     kept = np.ones(len(column), dtype=bool)
-    for chain in sorted({newest_first(symbol) for symbol in column}):
+    for chain in sorted({tickers.names(symbol) for symbol in column}):
         new, *older = (column[name] for name in chain if name in column)
         for old in older:
             first = int((close[:, new] > 0).argmax())

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from storage.market.symbols import spellings
+from storage.market.symbols import KNOWN
 
 SHARE_CLASSES = (
     ("GOOGL", "GOOG"),
@@ -20,6 +20,6 @@ def count_once(caps: pd.DataFrame) -> pd.DataFrame:
     values = caps.to_numpy(dtype=float, copy=True)
     column = {symbol: index for index, symbol in enumerate(caps.columns.tolist())}
     for classes in SHARE_CLASSES:
-        columns = [column[name] for symbol in classes for name in spellings(symbol) if name in column]
+        columns = [column[name] for symbol in classes for name in KNOWN.names(symbol) if name in column]
         values[:, columns] /= (values[:, columns] > 0).sum(axis=1, keepdims=True).clip(min=1)
     return pd.DataFrame(values, caps.index, caps.columns)

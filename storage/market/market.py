@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from storage.market.symbols import spellings
+from storage.market.symbols import KNOWN, Tickers
 
 BENCHMARK = "SPY"
 FIELDS = ("open", "high", "low", "close", "adj_close", "volume")
@@ -61,7 +61,7 @@ class Market:
     unknown: frozenset[str] = frozenset()  # asked for, but the source has no such symbol on any date
     failed: frozenset[str] = frozenset()  # asked for, but the download failed
     notes: tuple[str, ...] = ()  # what the user should know about this data
-    aliases: Mapping[str, str] = field(default_factory=dict)  # the source's own renames: other name to symbol
+    tickers: Tickers = KNOWN  # with the source's own renames
 
     @cached_property
     def days(self) -> list[date]:
@@ -71,8 +71,11 @@ class Market:
     def columns(self) -> dict[str, int]:
         """Column by symbol, under its former and later names too."""
         own = {symbol: column for column, symbol in enumerate(self.symbols)}
-        aliased = {name: own[symbol] for name, symbol in self.aliases.items() if symbol in own}
-        return {name: column for symbol, column in own.items() for name in spellings(symbol)} | aliased | own
+        return {name: column for symbol, column in own.items() for name in self.tickers.names(symbol)} | own
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        return {rename.old: rename.new for rename in self.tickers.renames}
 
     def resolve(self, symbols: Iterable[str]) -> list[str]:
         """Those that have a column, once each, in this market's spelling."""

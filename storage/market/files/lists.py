@@ -11,7 +11,7 @@ import numpy as np
 from storage.errors import DataError
 from storage.market.files import cells
 from storage.market.files.sheet import Header, Sheet, Titles, find_header, locate, plain, read_sheet
-from storage.market.symbols import NOT_A_SYMBOL, clean_symbol, current_name
+from storage.market.symbols import KNOWN, NOT_A_SYMBOL, clean_symbol
 from storage.text import read_text
 
 UNIVERSE_LIMIT_MB, WEIGHTS_LIMIT_MB = 5, 50
@@ -77,7 +77,7 @@ def read_weights(path: Path) -> dict[date, dict[str, float]]:
             raise sheet.fault(row, position, "is not a number. Write a weight like 0.25 or 25%")
         if weight < 0:
             raise sheet.fault(row, position, "is negative, and Kellybot never sells short. Use 0 or more")
-        if (key := (day, current_name(symbol))) in listed:
+        if (key := (day, KNOWN.today(symbol))) in listed:
             raise sheet.fault(row, position, f"is a duplicate weight for {symbol}. Keep one")
         listed.add(key)
         schedule.setdefault(day, {})[symbol] = weight
@@ -173,5 +173,5 @@ def _typed_lines(text: str) -> Iterator[tuple[int, str]]:
 def _once_each(symbols: list[str]) -> list[str]:
     first: dict[str, str] = {}
     for symbol in symbols:
-        first.setdefault(current_name(symbol), symbol)
+        first.setdefault(KNOWN.today(symbol), symbol)
     return list(first.values())

@@ -14,7 +14,7 @@ from storage.market.factors import parse_factors, unzip_factors
 from storage.market.files import cells
 from storage.market.files.sheet import Sheet, find_header, locate, plain, read_sheet
 from storage.market.market import Membership, Split
-from storage.market.symbols import spellings
+from storage.market.symbols import KNOWN, Rename, Tickers
 from storage.text import read_text
 
 COLUMNS = {
@@ -86,12 +86,12 @@ class Reference:
         if (sheet := self._sheet("sectors.csv")) is None:
             return {}
         rows = zip(_symbols(sheet, 0), sheet.column(1).to_pylist(), strict=True)
-        return under_all_names({symbol: sector for symbol, sector in rows if sector})
+        return under_all_names({symbol: sector for symbol, sector in rows if sector}, self.tickers)
 
     @cached_property
-    def aliases(self) -> dict[str, str]:
+    def tickers(self) -> Tickers:
         sheet = self._sheet("symbol-aliases.csv")
-        return {} if sheet is None else dict(zip(_symbols(sheet, 0), _symbols(sheet, 1), strict=True))
+        return KNOWN if sheet is None else KNOWN.extended(map(Rename, _symbols(sheet, 0), _symbols(sheet, 1)))
 
     @cached_property
     def caps(self) -> pd.DataFrame | None:
@@ -115,8 +115,8 @@ class Reference:
         return parse_factors(read_text(path, LIMIT_MB), path)
 
 
-def under_all_names(sectors: dict[str, str]) -> dict[str, str]:
-    return {name: sector for symbol, sector in sectors.items() for name in spellings(symbol)} | sectors
+def under_all_names(sectors: dict[str, str], tickers: Tickers = KNOWN) -> dict[str, str]:
+    return {name: sector for symbol, sector in sectors.items() for name in tickers.names(symbol)} | sectors
 
 
 def _symbols(sheet: Sheet, position: int) -> list[str]:

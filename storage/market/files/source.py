@@ -17,7 +17,7 @@ from storage.market.files.parquet import ParquetBars
 from storage.market.files.reference import COLUMNS, Reference
 from storage.market.grid import Grid, Rows
 from storage.market.market import Market, Membership, Progress
-from storage.market.symbols import spellings, symbol_in_name
+from storage.market.symbols import symbol_in_name
 from storage.wording import some
 
 PARQUET, TEXT = (".parquet", ".pq"), (".csv", ".tsv", ".txt")
@@ -49,7 +49,7 @@ class Files:
             sectors=reference.sectors,
             caps=reference.caps,
             factors=reference.factors,
-            aliases=reference.aliases,
+            tickers=reference.tickers,
             unknown=frozenset(symbol for symbol in absent if seen.isdisjoint(self._names(symbol))),
         )
         splits = {
@@ -73,8 +73,7 @@ class Files:
         return {symbol: price for symbol, price in found if price > 0}
 
     def _names(self, symbol: str) -> tuple[str, ...]:
-        alias = self._reference.aliases.get(symbol)
-        return (*spellings(symbol), alias) if alias else spellings(symbol)
+        return tuple(dict.fromkeys((symbol, *self._reference.tickers.names(symbol))))
 
     def _bars(self, symbols: Collection[str] | None, start: date, end: date) -> tuple[adjust.Bars, set[str]]:
         wanted = None if symbols is None else {name for symbol in symbols for name in self._names(symbol)}
@@ -85,7 +84,7 @@ class Files:
         bars = adjust.Bars.of(grid)
         adjust.drop_impossible(bars)
         adjust.drop_closed_days(bars)
-        adjust.join_renamed(bars)
+        adjust.join_renamed(bars, self._reference.tickers)
         if not adjusted:
             adjust.apply_splits(bars)
         elif not any({"adj_close", "dividend"} & file.fields for file in self._files):
@@ -98,7 +97,7 @@ class Files:
     def _listed_dividends(self, bars: adjust.Bars) -> np.ndarray:
         paid = np.zeros_like(bars.tables["close"])
         rows = {day: row for row, day in enumerate(bars.dates.tolist())}
-        columns = {name: column for column, symbol in enumerate(bars.symbols) for name in spellings(symbol)}
+        columns = {name: column for column, symbol in enumerate(bars.symbols) for name in self._names(symbol)}
         for symbol, day, amount in self._reference.dividends():
             if symbol in columns and day in rows and amount > 0:
                 paid[rows[day], columns[symbol]] += amount

@@ -22,7 +22,7 @@ from storage.market.files.parquet import ParquetBars
 from storage.market.grid import Grid, TooLarge
 from storage.market.market import FIELDS
 from storage.market.online.vendor import NO_BARS, History
-from storage.market.symbols import newest_first
+from storage.market.symbols import KNOWN
 
 log = logging.getLogger(__name__)
 LOCK_WAIT = 900  # seconds; the holder may be on its first, long download
@@ -76,7 +76,7 @@ class Cache:
     def name_of(self, symbol: str, asked: Collection[str]) -> str:
         """Today's ticker. A former one may have been reused, so it serves only if the vendor, when `asked`
         for the later ones, did not know them."""
-        names = newest_first(symbol)
+        names = [name for name in KNOWN.names(symbol) if not KNOWN.is_reused(name)] or [symbol]
         denied = {
             name
             for name in names

@@ -10,7 +10,7 @@ import pandas as pd
 
 from storage.errors import DataError
 from storage.market.market import Membership
-from storage.market.symbols import clean_symbol, current_name
+from storage.market.symbols import KNOWN, clean_symbol
 
 MEMBERS_URL = "https://en.wikipedia.org/wiki/List_of_S%26P_500_companies"
 CHANGES_URL = "https://en.wikipedia.org/wiki/Historical_components_of_the_S%26P_500"
@@ -24,7 +24,7 @@ Change = tuple[date, str | None, str | None]  # added and removed
 def parse_members(page: bytes) -> dict[str, str]:
     """Today's members, with their sectors."""
     members = {
-        current_name(symbol): sector
+        KNOWN.today(symbol): sector
         for cell, sector in _rows(page, "symbol|ticker", "sector")
         if (symbol := _ticker(cell))
     }
@@ -38,7 +38,7 @@ def parse_changes(page: bytes) -> list[Change]:
     changes = []
     for text, *cells in _rows(page, "date", "added.*(ticker|symbol)", "removed.*(ticker|symbol)"):
         if day := _day(text):
-            added, removed = (symbol and current_name(symbol, day) for symbol in map(_ticker, cells))
+            added, removed = (symbol and KNOWN.today(symbol, day) for symbol in map(_ticker, cells))
             changes.append((day, added, removed))
     return changes
 

@@ -8,7 +8,6 @@ from bot.decision.universe import parse_universe
 from bot.errors import UsageError
 from storage.errors import DataError
 from storage.market.files.lists import read_universe, read_weights
-from storage.market.symbols import current_name, spellings
 
 
 @pytest.fixture
@@ -109,8 +108,3 @@ def test_weights_that_cannot_be_meant(write, rows, message):
 def test_monthly_dates_that_read_both_ways_are_refused(write):
     with pytest.raises(DataError, match="day-first or month-first"):
         read_weights(write("date,symbol,weight\n01/02/2024,AAPL,1\n01/03/2024,MSFT,1\n"))
-
-
-def test_renames_resolve_both_ways_but_a_reused_ticker_only_by_date():
-    assert (spellings("BK"), spellings("BNY"), spellings("IR")) == (("BK", "BNY"), ("BNY", "BK"), ("IR",))
-    assert [current_name("IR", date(year, 1, 1)) for year in (2019, 2021)] == ["TT", "IR"]

@@ -11,7 +11,7 @@ from storage.errors import DataUnavailable
 from storage.market.online import wikipedia
 from storage.market.online.source import Online
 from storage.market.online.yahoo import Yahoo
-from storage.market.symbols import current_name
+from storage.market.symbols import KNOWN
 from storage.market.synthetic import synthetic_market
 from tests.fakes.yahoo import FakeYahoo
 
@@ -108,7 +108,7 @@ def test_members_agree_with_an_independent_list(real_data):
     listed = pd.read_csv(real_data / "membership.csv").fillna("9999")
     for year in range(2015, 2025):
         rows = listed[(listed.start <= f"{year}-01-01") & (listed.end > f"{year}-01-01")]
-        ours, theirs = set(rebuilt.on(date(year, 1, 1))), set(map(current_name, rows.symbol))
+        ours, theirs = set(rebuilt.on(date(year, 1, 1))), set(map(KNOWN.today, rows.symbol))
         assert len(ours & theirs) / len(ours | theirs) >= 0.97, year
 
 
