@@ -11,7 +11,7 @@ class Point(NamedTuple):
     x: float
     y: float
     group: int
-    note: str  # shown on hover
+    note: str  # shown on hover, with the stock's target weight if it has one
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,9 @@ class ExemplarMap:
     """Stocks on a plane, each joined to the exemplar of its group."""
 
     title: str
+    day: date
     members: list[Point]
-    exemplars: list[Point]  # in the order of their groups
+    exemplars: list[str]  # in the order of their groups
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Scatter:
     """Groups of stocks on two axes, for each day."""
 
     title: str
+    caption: str
     x_title: str
     y_title: str
     y_range: tuple[float, float]

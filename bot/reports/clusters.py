@@ -4,16 +4,21 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
 from bot.formats import number
-from bot.reports.page import BLANK_AXES, Figure, colour, dots, plain_text, segments, write_page
+from bot.reports.page import BLANK_AXES, Figure, colour, dots, labels, plain_text, segments, write_page
+from bot.reports.sources import describe_data, describe_universe
 from bot.research.clusters import Scores, Study
 from strategies.clustered.pruning import Clustering
 
 LINKS = 4  # per stock
 STEPS = 250
 GRAVITY = 1.0  # keeps unlinked groups in the picture
+BASES = {"returns": "daily returns", "technical": "technical features", "signals": "signals"}
+HEALTH = (
+    "Health is 1 minus a stock's distance to its own cluster's centre over that to the nearest other: 0 on "
+    "the border between two clusters, 1 at the centre."
+)
 
 
 def write_cluster_report(path: Path, study: Study) -> None:
@@ -22,18 +27,25 @@ def write_cluster_report(path: Path, study: Study) -> None:
         np.random.default_rng(0).normal(0, len(symbols) ** 0.5 / 2, (len(symbols), 2)), symbols
     )
     before, places = _graph(study, study.plain, start)
-    graphs = {"Before pruning": before}
+    graphs = [("Before pruning", before, study.groups(study.plain))]
     if study.prune != "none":
-        graphs[f"After pruning {study.prune}"] = _graph(study, study.pruned, places)[0]
+        after = _graph(study, study.pruned, places)[0]
+        graphs.append((f"After pruning {study.prune}", after, study.groups(study.pruned)))
     write_page(
         path,
         "clusters.html",
         study=study,
+        data=describe_data(study.settings),
+        universe=describe_universe(study.universe),
         graphs=graphs,
         groups=study.groups(study.pruned),
+        removed=study.plain.labels[study.removed].groupby(study.plain.labels).groups,
         headline=headline(study),
+        lasting=lasting(study),
         comparison=comparison(study),
         legend=legend(study),
+        health=HEALTH,
+        colour=colour,
     )
 
 
@@ -44,25 +56,41 @@ def _graph(study: Study, clustering: Clustering, start: pd.DataFrame) -> tuple[F
     links = strongest_links(correlations)
     places = pd.DataFrame(spring_layout(correlations, links, start.loc[symbols].to_numpy()), symbols)
 
-    # A cluster takes the colour of the unpruned one that it overlaps most.
-    overlap = pd.crosstab(clustering.labels, study.plain.labels[symbols])
-    overlap = overlap.reindex(columns=range(study.plain.labels.max() + 1), fill_value=0)
-    shades = linear_sum_assignment(overlap, maximize=True)[1]
-
     traces = [segments(*places.to_numpy()[links.T])]
-    for group, shade in zip(study.groups(clustering), shades, strict=True):
+    for group in study.groups(clustering):
         sectors = study.sectors[group.members].fillna("no sector")
-        notes = [f"{sectors[s]}, health {clustering.health[s]:.2f}" for s in group.members]
-        name = plain_text(f"{group.label} {group.sector or ''}")
-        trace = dots(places.loc[group.members].to_numpy(), group.members, notes, colour(shade))
-        traces.append(trace | {"name": name})
-    return {"data": traces, "layout": {"height": 680, "hovermode": "closest", **BLANK_AXES}}, places
+        notes = [
+            f"cluster {group.label}, {sectors[s]}, health {clustering.health[s]:.2f}"
+            + ("" if s in study.pruned.labels else ", pruned")
+            for s in group.members
+        ]
+        trace = dots(places.loc[group.members].to_numpy(), group.members, notes, colour(group.label))
+        traces.append(trace | {"name": plain_text(f"{group.label} {group.sector or ''}")})
+    centres = places.groupby(clustering.labels).median()
+    layout = {
+        "height": 540,
+        "hovermode": "closest",
+        "showlegend": False,
+        "annotations": labels(centres.to_numpy(), centres.index.astype(str)),
+    }
+    return {"data": traces, "layout": layout | BLANK_AXES}, places
 
 
 def headline(study: Study) -> str:
-    basis = "daily returns" if study.features == "returns" else "technical features"
     kept = f"{study.scores.stocks} of {len(study.plain.labels)} stocks"
-    return f"{study.scores.groups} clusters hold {kept}, by their {basis} up to {study.as_of}."
+    return (
+        f"{study.scores.groups} clusters hold {kept}, by their {BASES[study.features]} up to {study.as_of}."
+    )
+
+
+def lasting(study: Study) -> str:
+    """Whether the clusters held on sessions that they were not fitted to."""
+    ours, sectors = study.scores.later_silhouette, study.controls.get("sectors")
+    if ours is None:
+        return "Too few sessions follow to say whether they last."
+    held = "stayed apart" if ours > 0 else "did not stay apart"
+    beside = f", against {number(sectors.later_silhouette, 3)} for sectors" if sectors else ""
+    return f"Over the next {study.later_sessions} sessions they {held}: a silhouette of {ours:.3f}{beside}."
 
 
 def comparison(study: Study) -> list[list[str]]:

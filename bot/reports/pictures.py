@@ -1,86 +1,120 @@
 """Draws the pictures that strategies offer of their selections."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
 
 from bot.blend import selection_of
-from bot.reports.page import BLANK_AXES, Figure, colour, dots, plain_text, segments
+from bot.formats import count, percent
+from bot.reports.page import (
+    BLANK_AXES,
+    GREY,
+    INK,
+    LINE,
+    Figure,
+    colour,
+    date_axis,
+    dots,
+    labels,
+    plain_text,
+    segments,
+)
 from bot.research.backtest import Backtest
 from storage.market.market import BENCHMARK, Market
 from strategies.pictures import ExemplarMap, Fan, Point, Scatter
 from strategies.series import forward_fill
 
 FAN_POINTS = 260  # per line, so that the page does not grow with the square of the years
+FAN_LINES = {True: ("ends above", "rgba(5, 150, 105, 0.35)"), False: ("ends below", "rgba(220, 38, 38, 0.3)")}
+Targets = Mapping[str, float]
 
 
-def strategy_figures(result: Backtest) -> dict[str, Figure]:
-    """Figures by title, for `page.chart`. Most strategies have none."""
-    figures = {}
+@dataclass(frozen=True)
+class Drawing:
+    title: str
+    caption: str
+    figure: Figure
+    is_map: bool  # its dots are stocks, which a reader can search
+
+
+def strategy_drawings(result: Backtest) -> list[Drawing]:
+    """Most strategies have none. The weights shown are the account's targets, after any scaling."""
+    targets = {decision.as_of: decision.targets for _, decision in result.rebalances}
+    drawings = []
     for place, allocation in enumerate(result.decider.allocations):
         selections = [(d.as_of, selection_of(d.parts[place])) for _, d in result.rebalances]
         for picture in allocation.strategy.pictures(selections):
             match picture:
                 case ExemplarMap():
-                    figures[picture.title] = _exemplar_map(picture)
+                    drawings.append(_exemplar_map(picture, targets[picture.day]))
                 case Fan():
-                    figures[picture.title] = _fan(picture, result.market, result.end)
+                    drawings.append(_fan(picture, result.market, result.end))
                 case Scatter():
-                    figures[picture.title] = _scatter(picture)
-    return figures
+                    drawings.append(_scatter(picture, targets))
+    return drawings
 
 
-def _dots(points: Sequence[Point]) -> Figure:
-    symbols, notes = [point.symbol for point in points], [point.note for point in points]
-    return dots(_places(points), symbols, notes, [colour(point.group) for point in points])
+def _dots(points: Sequence[Point], targets: Targets) -> Figure:
+    notes = [
+        p.note + (f", target {percent(targets[p.symbol])}" if p.symbol in targets else "") for p in points
+    ]
+    return dots(_places(points), [p.symbol for p in points], notes, [colour(p.group) for p in points])
 
 
 def _places(points: Sequence[Point]) -> np.ndarray:
     return np.array([(point.x, point.y) for point in points]).reshape(-1, 2)
 
 
-def _exemplar_map(picture: ExemplarMap) -> Figure:
-    exemplars = _dots(picture.exemplars)
-    exemplars["marker"] |= {"size": 18, "symbol": "star", "line": {"color": "#0f172a", "width": 1}}
-    exemplars |= {
-        "mode": "markers+text",
-        "text": [f"<b>{plain_text(point.symbol)}</b>" for point in picture.exemplars],
-        "textposition": "top center",
-        "textfont": {"color": "#0f172a", "shadow": "0 0 3px white, 0 0 3px white"},
+def _exemplar_map(picture: ExemplarMap, targets: Targets) -> Drawing:
+    others = {point.symbol: point for point in picture.members}
+    exemplars = [others.pop(symbol) for symbol in picture.exemplars]
+    members = list(others.values())
+    stars = _dots(exemplars, targets)
+    stars["marker"] |= {"size": 16, "symbol": "star", "line": {"color": INK, "width": 1}}
+    spokes = segments(_places([exemplars[point.group] for point in members]), _places(members))
+    layout = {
+        "height": 560,
+        "showlegend": False,
+        "hovermode": "closest",
+        "annotations": labels(_places(exemplars), picture.exemplars),
     }
-    centres = _places([picture.exemplars[point.group] for point in picture.members])
-    return {
-        "data": [segments(centres, _places(picture.members)), _dots(picture.members), exemplars],
-        "layout": {"height": 600, "showlegend": False, "hovermode": "closest", **BLANK_AXES},
-    }
+    caption = (
+        "Stocks that moved alike lie close together; the axes mean nothing. Each star is the exemplar "
+        "that is held for the stocks joined to it."
+    )
+    figure = {"data": [spokes, _dots(members, targets), stars], "layout": layout | BLANK_AXES}
+    return Drawing(picture.title, caption, figure, is_map=True)
 
 
-def _scatter(picture: Scatter) -> Figure:
+def _scatter(picture: Scatter, targets: Mapping[date, Targets]) -> Drawing:
     """A slider moves through the days, and opens on the last."""
     days = {
         day: [
-            _dots(points) | {"name": plain_text(name), "marker": {"color": colour(group), "size": 8}}
+            _dots(points, targets[day])
+            | {"name": plain_text(name), "marker": {"color": colour(group), "size": 8}}
             for group, (name, points) in enumerate(groups)
         ]
         for day, groups in picture.days.items()
     }
-    keys = ("x", "y", "hovertext", "name")
+    keys = ("x", "y", "customdata", "hovertext", "name")
     steps = [
         {"label": str(day), "method": "restyle", "args": [{key: [t[key] for t in traces] for key in keys}]}
         for day, traces in days.items()
     ]
+    slider = {"active": len(steps) - 1, "steps": steps, "pad": {"t": 45}, "minorticklen": 0}
     layout = {
         "height": 520,
         "hovermode": "closest",
         "xaxis": {"title": {"text": plain_text(picture.x_title)}},
         "yaxis": {"title": {"text": plain_text(picture.y_title)}, "range": list(picture.y_range)},
-        "sliders": [{"active": len(steps) - 1, "steps": steps, "pad": {"t": 45}, "minorticklen": 0}],
+        "sliders": [slider | {"bgcolor": LINE, "bordercolor": GREY, "tickcolor": GREY}],
     }
-    return {"data": days[max(days)], "layout": layout}
+    return Drawing(picture.title, picture.caption, {"data": days[max(days)], "layout": layout}, is_map=True)
 
 
-def _fan(picture: Fan, market: Market, end: date) -> Figure:
+def _fan(picture: Fan, market: Market, end: date) -> Drawing:
     """Each portfolio sets out from SPY's level on its day. The synthetic index chains their first weeks."""
     # A stock whose bars stop stays at its last price.
     prices = forward_fill(market.adj_close[: market.rows_through(end)])
@@ -102,7 +136,7 @@ def _fan(picture: Fan, market: Market, end: date) -> Figure:
         }
 
     traces: list[Figure] = []
-    chained = [1.0]
+    chained, ends_above = [1.0], []
     for (day, weights), start, stop in zip(
         picture.portfolios.items(), starts, [*starts[1:], last], strict=True
     ):
@@ -112,12 +146,20 @@ def _fan(picture: Fan, market: Market, end: date) -> Figure:
         rows = np.append(np.arange(start, last, step), last)
         largest = plain_text(" ".join(sorted(weights, key=lambda symbol: -weights[symbol])[:5]))
         returns = value[rows - start] * (1 + index[start]) - 1
-        trace = line(rows, returns, f"{day}: {largest}", "rgba(37, 99, 235, 0.25)", 1)
-        traces.append(trace | {"name": "weekly portfolios", "legendgroup": "fan", "showlegend": not traces})
+        above = bool(returns[-1] > index[last])
+        name, shade = FAN_LINES[above]
+        legend = {"name": name, "legendgroup": name, "showlegend": above not in ends_above}
+        traces.append(line(rows, returns, f"{day}: {largest}", shade, 1) | legend)
+        ends_above.append(above)
     rows = np.arange(first, last + 1)
-    traces.append(line(rows, np.array(chained) - 1, "synthetic index", colour(2), 2.5))
-    traces.append(line(rows, index[rows], BENCHMARK, "#0f172a", 2.5))
-    return {
-        "data": traces,
-        "layout": {"height": 440, "hovermode": "closest", "yaxis": {"tickformat": "+.0%"}},
-    }
+    traces.append(line(rows, np.array(chained) - 1, "synthetic index", colour(0), 2.5))
+    traces.append(line(rows, index[rows], BENCHMARK, INK, 2.5))
+    caption = (
+        f"{sum(ends_above):,} of {count(len(ends_above), 'portfolio')} ended above {BENCHMARK}. Each thin "
+        f"line is one portfolio, bought at {BENCHMARK}'s level on its day and never traded again: the "
+        "wider the fan, the more the result owes to the day chosen. The synthetic index holds each until "
+        "the next. All are before costs."
+    )
+    axes = {"xaxis": date_axis(traces[-1]["x"]), "yaxis": {"tickformat": "+,.1~%"}}
+    figure = {"data": traces, "layout": {"height": 440, "hovermode": "closest", **axes}}
+    return Drawing(picture.title, caption, figure, is_map=False)

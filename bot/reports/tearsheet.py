@@ -10,7 +10,7 @@ import pandas as pd
 
 from bot.formats import number
 from bot.reports.page import REGIME_COLOURS, Figure, colour, plain_text, write_page
-from bot.reports.pictures import strategy_figures
+from bot.reports.pictures import strategy_drawings
 from bot.research import metrics
 from bot.research.audit.audit import describe_edge
 from bot.research.backtest import Backtest
@@ -97,7 +97,7 @@ def _sheet(name: str, lineup: Lineup, factors: pd.DataFrame | None) -> dict[str,
             }
             for part, judged in judge_forecasts(result).items()
         ],
-        "pictures": strategy_figures(result),
+        "pictures": strategy_drawings(result),
     }
 
 

@@ -2,11 +2,12 @@
 
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, timedelta
+from itertools import count
 from typing import Any
 
 import pandas as pd
 
-from bot.decision.universe import parse_universe
+from bot.decision.universe import Universe, parse_universe
 from bot.decision.views import build_view
 from bot.errors import UsageError
 from bot.settings import Settings
@@ -39,15 +40,15 @@ class Group:
     label: int
     health: float  # its members' mean
     sector: str | None  # the commonest
-    sector_share: float | None
+    sector_share: float | None  # of all its members, with a sector or not
     members: list[str]  # healthiest first
 
 
 @dataclass(frozen=True)
 class Study:
+    settings: Settings
+    universe: Universe
     as_of: date
-    prune: str
-    features: str
     later_sessions: int
     plain: pruning.Clustering
     pruned: pruning.Clustering
@@ -57,10 +58,22 @@ class Study:
     correlations: pd.DataFrame
     notes: tuple[str, ...]
 
+    @property
+    def prune(self) -> str:
+        return self.settings.cluster_prune
+
+    @property
+    def features(self) -> str:
+        return self.settings.cluster_features
+
+    @property
+    def removed(self) -> list[str]:
+        return self.plain.labels.index.difference(self.pruned.labels.index).tolist()
+
     def groups(self, clustering: pruning.Clustering) -> list[Group]:
         groups = []
         for label, health in clustering.health.sort_values(ascending=False).groupby(clustering.labels):
-            shares = self.sectors[health.index].value_counts(normalize=True)
+            shares = self.sectors[health.index].value_counts() / len(health)
             sector, share = (shares.index[0], float(shares.iloc[0])) if len(shares) else (None, None)
             groups.append(Group(int(label), float(health.mean()), sector, share, health.index.tolist()))
         return groups
@@ -72,7 +85,7 @@ class Study:
             "features": self.features,
             "clusters": self.pruned.labels.to_dict(),
             "health": self.pruned.health.to_dict(),
-            "removed": self.plain.labels.index.difference(self.pruned.labels.index).tolist(),
+            "removed": self.removed,
             **asdict(self.scores),
             "later_sessions": self.later_sessions,
             "summary": [asdict(group) for group in self.groups(self.pruned)],
@@ -83,10 +96,13 @@ class Study:
 
 def study_clusters(settings: Settings, source: Source, day: date) -> Study:
     """Clusters use nothing after the last session on or before `day`; only the checks look further."""
-    market, members, view = _load(settings, source, day)
+    universe = parse_universe(settings.universe or "sp500")
+    market, members, view = _load(settings, universe, source, day)
     points = pruning.describe(view, settings)
     plain = pruning.cluster(points, settings.replace(cluster_prune="none"))
-    pruned = plain if settings.cluster_prune == "none" else pruning.cluster(points, settings)
+    pruned = (
+        plain if settings.cluster_prune == "none" else _numbered_as(plain, pruning.cluster(points, settings))
+    )
 
     stop, window = market.rows_through(view.as_of), settings.cluster_window
     later_sessions = min(len(market.dates) - stop, window)
@@ -112,9 +128,9 @@ def study_clusters(settings: Settings, source: Source, day: date) -> Study:
     if len(sectors := view.sectors[points.index].dropna()):
         controls["sectors"] = score(sectors)
     return Study(
+        settings,
+        universe,
         view.as_of,
-        settings.cluster_prune,
-        settings.cluster_features,
         0 if later_points is None else later_sessions,
         plain,
         pruned,
@@ -126,17 +142,30 @@ def study_clusters(settings: Settings, source: Source, day: date) -> Study:
     )
 
 
+def _numbered_as(plain: pruning.Clustering, pruned: pruning.Clustering) -> pruning.Clustering:
+    """A pruned cluster keeps the number of its commonest origin. If one split, the smaller part is new."""
+    origins = pd.crosstab(pruned.labels, plain.labels[pruned.labels.index])
+    numbers: dict[int, int] = {}
+    unused = count(plain.labels.max() + 1)
+    for label in origins.max(axis=1).sort_values(ascending=False, kind="stable").index:
+        origin = origins.loc[label].idxmax()
+        numbers[label] = next(unused) if origin in numbers.values() else origin
+    return pruning.Clustering(pruned.labels.map(numbers), pruned.health)
+
+
 def _left_out(market: Market, members: list[str], described: pd.Index) -> list[str]:
     missing = [symbol for symbol in members if not any(s in described for s in market.resolve([symbol]))]
     return [f"{len(missing)} left out for too few prices: {some(missing, 10)}"] if missing else []
 
 
-def _load(settings: Settings, source: Source, day: date) -> tuple[Market, list[str], MarketView]:
+def _load(
+    settings: Settings, universe: Universe, source: Source, day: date
+) -> tuple[Market, list[str], MarketView]:
     """The data around `day`, the universe's members then, and the view of those with sound data."""
     latest = calendar.last_completed(datetime.now(UTC))
     if not calendar.FIRST_DAY <= day <= latest + LONGEST_CLOSURE:
         raise UsageError(f"--as-of should be a day from {calendar.FIRST_DAY} to {latest}.")
-    universe, history = parse_universe(settings.universe or "sp500"), pruning.history_needed(settings)
+    history = pruning.history_needed(settings)
     symbols = universe.symbols(source, day - LONGEST_CLOSURE, day)
     span = timedelta(days=1.5 * history + 10)
     market = source.load(symbols and [*symbols, BENCHMARK], day - span, min(day + span, latest))

@@ -25,6 +25,7 @@ NO_BETAS = "The data has too few months of Fama-French factors, so the clusters 
 class KMeansMomentum(Strategy):
     name = "kmeans"
     universe = "sp500"
+    regime_scaled = True
     history = HISTORY
     lookback = MappingProxyType({"open": MONTH, "caps": 0})
     Settings = KMeansSettings
@@ -59,7 +60,8 @@ class KMeansMomentum(Strategy):
     def pictures(self, selections: Sequence[tuple[date, Selection]]) -> list[Picture]:
         months = {day: _clusters_by_rsi(selection) for day, selection in selections[-MONTHS_DRAWN:]}
         axes = "ATR, in deviations from the stock's own past", "RSI (20)"
-        return [Scatter("K-Means clusters by RSI", *axes, (0, 100), months)]
+        caption = "Each dot is a stock. The cluster with most momentum, by mean RSI, is held for a month."
+        return [Scatter("K-Means clusters by RSI", caption, *axes, (0, 100), months)]
 
 
 def _clusters_by_rsi(selection: Selection) -> list[tuple[str, list[Point]]]:
@@ -67,8 +69,7 @@ def _clusters_by_rsi(selection: Selection) -> list[tuple[str, list[Point]]]:
     groups: list[list[Point]] = [[] for _ in means]
     for symbol, why in selection.reasons.items():
         atr, rsi = why["features"]["atr"], why["features"]["rsi"]
-        note = f"RSI {rsi:.0f}" + (f", weight {weights[symbol]:.1%}" if symbol in weights else "")
-        groups[why["cluster"]].append(Point(symbol, atr, rsi, why["cluster"], note))
+        groups[why["cluster"]].append(Point(symbol, atr, rsi, why["cluster"], f"RSI {rsi:.0f}"))
     return [
         (f"mean RSI {mean:.0f}{', held' * any(point.symbol in weights for point in points)}", points)
         for mean, points in zip(means, groups, strict=True)

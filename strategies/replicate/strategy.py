@@ -5,8 +5,9 @@ from datetime import date, timedelta
 from types import MappingProxyType
 
 import numpy as np
+import pandas as pd
 
-from strategies.base import Selection, Strategy
+from strategies.base import CLOSES_ONLY, Selection, Strategy
 from strategies.errors import StrategyError
 from strategies.pictures import ExemplarMap, Fan, Picture, Point
 from strategies.replicate.affinity import MAX_ROUNDS, find_exemplars
@@ -15,7 +16,7 @@ from strategies.replicate.tsne import embed
 from strategies.series import MAX_GAP, daily_returns, forward_fill
 from strategies.view import MarketView
 
-WEEK, MIN_STOCKS = 5, 5
+WEEK, QUARTER, MIN_STOCKS = 5, 63, 5
 UNSETTLED = f"Affinity propagation did not settle in {MAX_ROUNDS} rounds: holding its last round's exemplars"
 
 
@@ -24,8 +25,8 @@ class Replicate(Strategy):
     cadence = "weekly"
     universe = "sp500"
     regime_scaled = False
-    history = WEEK + 1 + MAX_GAP
-    lookback = MappingProxyType({"factors": 0})
+    history = QUARTER + 1
+    lookback = MappingProxyType(CLOSES_ONLY | {"adj_close": WEEK + 1 + MAX_GAP, "caps": 1})
     Settings = ReplicateSettings
     settings: ReplicateSettings
 
@@ -42,16 +43,15 @@ class Replicate(Strategy):
         nearest, settled = find_exemplars(places, settings.replicate_damping, settings.seed)
         exemplars, labels, counts = np.unique(nearest, return_inverse=True, return_counts=True)
 
-        caps = view.caps.to_numpy()[usable]
-        known = caps > 0
-        sizes = np.where(known, caps, np.median(caps[known]) if known.any() else 1.0)
+        has_caps = (view.caps > 0).any()
+        sizes = market_caps(view).to_numpy()[usable] if has_caps else np.ones(len(symbols))
         shares = np.bincount(labels, sizes) / sizes.sum()
         picks = [symbols[row] for row in exemplars]
         return Selection(
             weights=dict(zip(picks, shares.tolist(), strict=True)),
             reasons={pick: {"cluster": i, "stands_for": int(counts[i])} for i, pick in enumerate(picks)},
             details={
-                "weighted_by": "market cap" if known.any() else "names",
+                "weighted_by": "market cap" if has_caps else "names",
                 "map": {
                     "symbols": symbols,
                     "cluster": labels.tolist(),
@@ -64,21 +64,33 @@ class Replicate(Strategy):
 
     def pictures(self, selections: Sequence[tuple[date, Selection]]) -> list[Picture]:
         day, last = selections[-1]
-        chart, weights = last.details["map"], last.weights or {}
-        picks = sorted(weights, key=lambda symbol: last.reasons[symbol]["cluster"])
+        chart = last.details["map"]
+        picks = sorted(last.reasons, key=lambda symbol: last.reasons[symbol]["cluster"])
         members = {
-            symbol: Point(symbol, x, y, label, f"follows {picks[label]}")
+            symbol: Point(symbol, x, y, label, f"{picks[label]} stands for it")
             for symbol, x, y, label in zip(*(chart[k] for k in ("symbols", "x", "y", "cluster")), strict=True)
         }
-        exemplars = [
-            members[pick]._replace(note=f"{weights[pick]:.1%}, for {last.reasons[pick]['stands_for']} stocks")
-            for pick in picks
-        ]
+        for pick in picks:
+            members[pick] = members[pick]._replace(
+                note=f"stands for {last.reasons[pick]['stands_for']} stocks"
+            )
         portfolios = {day: selection.weights or {} for day, selection in selections}
         return [
-            ExemplarMap(f"t-SNE map and exemplars, week to {day}", list(members.values()), exemplars),
-            Fan("Each week's portfolio held to the end, before costs", portfolios),
+            ExemplarMap(f"t-SNE map and exemplars, week to {day}", day, list(members.values()), picks),
+            Fan("Each week's portfolio, held to the end", portfolios),
         ]
+
+
+def market_caps(view: MarketView) -> pd.Series:
+    """Each member's cap, estimated for those that joined after the last snapshot.
+
+    Trading grows with size and with volatility, so dollar volume over volatility guesses size. The members
+    whose caps are known set its scale. Without volume, the guess is their median cap.
+    """
+    caps, volatility = view.caps.where(view.caps > 0), view.close.pct_change().std()
+    guess = (view.close * view.volume).mean() / volatility.where(volatility > 0)
+    guess = guess.where(guess > 0)
+    return caps.fillna(guess * (caps / guess).dropna().median()).fillna(caps.median())
 
 
 def week_features(view: MarketView) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from bot.reports.page import chart
-from bot.reports.pictures import strategy_figures
+from bot.reports.pictures import strategy_drawings
 from bot.research.backtest import run_backtest
 from bot.settings import Settings
 from storage.market.synthetic import InMemory
@@ -44,9 +44,9 @@ def test_trades_at_its_cadence_alike_on_any_number_of_threads(market, strategy, 
 
 def test_replicates_map_and_fan(market):
     result = backtest(market, "replicate")
-    chart_of_week, fan = strategy_figures(result).values()
-    _, members, exemplars = chart_of_week["data"]
-    assert tickers(members) == market.membership.on(END)
+    map_of_week, drawing = strategy_drawings(result)
+    (_, members, exemplars), fan = map_of_week.figure["data"], drawing.figure
+    assert sorted(tickers(members) + tickers(exemplars)) == market.membership.on(END)
     assert set(tickers(exemplars)) == set(parts(result)[-1].weights)
 
     *weeks, synthetic, spy = fan["data"]
@@ -59,15 +59,24 @@ def test_replicates_map_and_fan(market):
     assert np.corrcoef(np.diff(synthetic["y"]), result.equity["returns"])[0, 1] > 0.95
     assert chart(fan)
 
+    above = 0
+    for _, decision in result.rebalances:
+        growth, weights = prices.loc[END] / prices.loc[decision.as_of], pd.Series(decision.targets)
+        above += growth[weights.index] @ weights > growth["SPY"]
+    assert drawing.caption.startswith(f"{above} of 14 portfolios ended above SPY")
+
 
 def test_kmeans_picture_marks_the_cluster_held_also_in_a_blend(market):
     result = backtest(market, "kmeans:0.5,tracker:0.5")
-    (figure,) = strategy_figures(result).values()
+    (figure,) = (drawing.figure for drawing in strategy_drawings(result))
     *others, held = figure["data"]
     assert held["name"].endswith("held")
     assert set(tickers(held)) == set(parts(result)[-1].weights)
     assert np.mean(held["y"]) > max(np.mean(trace["y"]) for trace in others)
     assert len(figure["layout"]["sliders"][0]["steps"]) == 3
+    targets = result.targets.iloc[-1]
+    for symbol, text in zip(tickers(held), held["hovertext"], strict=True):
+        assert text.endswith(f"target {targets[symbol]:.1%}")
 
 
 def test_replicate_matches_its_published_year(real_data):

@@ -14,9 +14,9 @@ from storage.market.synthetic import synthetic_market
 from strategies.errors import StrategyError
 from strategies.replicate import affinity
 from strategies.replicate.settings import ReplicateSettings
-from strategies.replicate.strategy import Replicate, week_features
+from strategies.replicate.strategy import Replicate, market_caps, week_features
 from strategies.replicate.tsne import affinities, embed
-from tests.strategies.views import view_on, without_bars
+from tests.strategies.views import real_market, view_on, without_bars
 
 FRIDAY = date(2024, 6, 7)
 
@@ -67,15 +67,29 @@ def test_features_are_the_weeks_returns_and_cap_changes(market, day, first):
 
 
 def test_an_exemplar_carries_its_clusters_share_of_market_cap(view):
-    caps = view.caps.copy()
-    caps.iloc[:5] = np.nan
-    selection = Replicate().select(replace(view, caps=caps), None)
+    selection = Replicate().select(view, None)
     clusters = pd.Series(selection.details["map"]["cluster"], selection.details["map"]["symbols"])
-    totals = caps.fillna(caps.median()).groupby(clusters).sum()
+    totals = view.caps.groupby(clusters).sum()
     assert len(selection.weights) == len(totals) > 2
     assert selection.weights == pytest.approx(
         {s: totals[clusters[s]] / totals.sum() for s in selection.weights}
     )
+
+
+def test_a_member_missing_from_the_snapshot_is_sized_by_its_trading(view):
+    """All move alike and trade a hundredth of their cap a day, so trading gives the cap away exactly."""
+    close = view.close * 0 + view.close.iloc[:, :1].to_numpy()
+    volume, known = view.caps / 100 / close, view.caps.mask(view.caps == view.caps.max())
+    newcomer = replace(view, close=close, volume=volume, caps=known)
+    np.testing.assert_allclose(market_caps(newcomer), view.caps)
+    untraded = market_caps(replace(newcomer, volume=volume * np.nan))
+    assert untraded[view.caps.idxmax()] == known.median()
+
+
+def test_a_snapshot_six_years_old_does_not_make_tesla_small(real_data):
+    caps = market_caps(view_on(real_market(real_data), date(2024, 10, 30), Replicate.history))
+    assert caps["TSLA"] == pytest.approx(802e9, rel=0.5)
+    assert caps["GOOG"] + caps["GOOGL"] == pytest.approx(2100e9, rel=0.25)
 
 
 def test_without_caps_it_carries_the_share_of_names(view):

@@ -12,7 +12,7 @@ from bot.cli.options import with_settings
 from bot.cli.output import print_json, print_table, progress_bar, say
 from bot.decision.sources import open_source
 from bot.formats import MISSING, percent
-from bot.reports.clusters import comparison, headline, legend, write_cluster_report
+from bot.reports.clusters import HEALTH, comparison, headline, legend, write_cluster_report
 from bot.research.clusters import Study, study_clusters
 from bot.settings import Settings
 
@@ -76,4 +76,4 @@ def _show(study: Study) -> None:
     say()
     header, *rows = comparison(study)
     print_table(header, rows)
-    say("\n" + "\n".join([legend(study), *study.notes]))
+    say("\n" + "\n".join([HEALTH, legend(study), *study.notes]))

@@ -89,6 +89,21 @@ def test_the_graphs_show_each_stock_near_its_own_cluster(clusters, tmp_path):
     assert silhouette_score(after[["x", "y"]], after["trace"]) > 0.5
 
 
+def test_a_cluster_keeps_its_number_and_the_page_lists_the_pruned(market, tmp_path):
+    study = study_clusters(Settings(cluster_count=6, cluster_health=0.3), InMemory(market), DAY)
+    assert (study.pruned.labels == study.plain.labels[study.pruned.labels.index]).mean() > 0.9
+    write_cluster_report(tmp_path / "c.html", study)
+    listed = (tmp_path / "c.html").read_text(encoding="utf-8").partition('id="pruned"')[2]
+    assert sorted(re.findall(r"SYN\d+", listed)) == study.removed != []
+
+
+def test_a_sectors_share_counts_the_stocks_that_have_none(market):
+    known = market.membership.on(DAY)[0]
+    study = study_clusters(Settings(), InMemory(replace(market, sectors={known: "Energy"})), DAY)
+    (group,) = (group for group in study.groups(study.plain) if group.sector)
+    assert group.sector_share == 1 / len(group.members) < 1
+
+
 def test_a_sectors_name_stays_text_and_sectors_are_optional(market, tmp_path):
     marked = replace(market, sectors=dict.fromkeys(market.symbols, "<i>R&D</i>"))
     write_cluster_report(tmp_path / "c.html", study_clusters(Settings(), InMemory(marked), DAY))
