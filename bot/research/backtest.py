@@ -12,12 +12,17 @@ import pandas as pd
 
 from bot.decision.decider import Decider, build_decider
 from bot.research import metrics
+from bot.research.edge import YEAR
 from bot.settings import Settings
 from bot.simulation.history import simulate
 from storage.ledger.decisions import Decision
 from storage.ledger.journal import MemoryJournal
 from storage.ledger.records import Fill, Run
 from storage.market.market import Market, Progress, Source
+
+# A fund of a whole market owes nothing to having been picked among survivors.
+FUNDS = "SPY VOO IVV VTI VT RSP QQQ DIA IWM EFA EEM VEA VWO VXUS AGG BND TLT IEF SHY TIP LQD BIL GLD VNQ"
+INDEX_FUNDS = frozenset(FUNDS.split())
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,11 +59,28 @@ class Backtest:
 
     @cached_property
     def equity(self) -> pd.DataFrame:
-        return metrics.equity_frame(self.journal.equity)
+        frame = metrics.equity_frame(self.journal.equity)
+        return metrics.with_excess(frame, self.market.factors, getattr(self.settings, "cash_yield", 0))
 
     @property
     def returns(self) -> pd.Series:
         return self.equity["returns"]
+
+    @property
+    def excess_returns(self) -> pd.Series:
+        return self.equity["excess_returns"]
+
+    @property
+    def benchmark(self) -> str:
+        return getattr(self.settings, "benchmark", "SPY")
+
+    @property
+    def hindsight(self) -> str | None:
+        """The kind of universe, if its stocks may have been chosen after the start: large50, or list."""
+        universes = [allocation.universe for allocation in self.decider.allocations]
+        if any(universe.name == "large50" for universe in universes):
+            return "large50"
+        return "list" if any(u.name == "all" or set(u.fixed) - INDEX_FUNDS for u in universes) else None
 
     @property
     def fills(self) -> list[Fill]:
@@ -100,7 +122,11 @@ class Backtest:
             **metrics.summarise(self.equity, self.fills),
             "parts": self.profits,
             "members_priced": sum(d.priced for d in decisions) / max(sum(d.members for d in decisions), 1),
-            "fixed_universe": any(part.universe.name != "sp500" for part in self.decider.allocations),
+            "fixed_universe": any(
+                part.universe.name not in ("sp500", "top50") for part in self.decider.allocations
+            ),
+            "hindsight": self.hindsight,
+            "bill_rate": None if self.market.factors is None else float(self.equity["bills"].mean() * YEAR),
             "delisted": self.delisted,
             "deferred": self.deferred,
             "fallbacks": fallbacks.total(),

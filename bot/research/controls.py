@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from datetime import date
 
@@ -12,44 +12,73 @@ import pandas as pd
 from bot.decision.allocations import Allocation
 from bot.decision.decider import Decider
 from bot.decision.universe import Universe
+from bot.research import metrics
 from bot.research.backtest import Backtest, run_backtest
+from bot.research.variants import affects_results, material
 from bot.settings import Settings
+from storage.market.market import Market
 from strategies.base import Selection, Strategy
 from strategies.equal import Equal
 from strategies.view import MarketView
 
-# A small account could not buy 500 stocks, and a halt is the strategy's own affair.
-NEUTRAL = ("starting_cash", "max_capital", "min_trade", "drawdown_halt")
+# All that equal weight takes from a strategy's settings. A small account could not buy 500 stocks, and a
+# halt or a band is the strategy's own affair.
+SHARED = ("cost_bps", "annual_drag", "cash_buffer", "cash_yield", "rebalance_day", "benchmark", "exclude")
 
 
 def equal_weight(result: Backtest) -> Backtest:
-    """The same universe, dates and costs, in equal parts each month. A blend's universes keep their share."""
+    """The same universe, dates and costs, in equal parts each month."""
+    allocations = equal_allocations(result.decider.allocations, result.market)
+    return _run(allocations, result, control_settings(result.settings))
+
+
+def equal_allocations(allocations: Sequence[Allocation], market: Market) -> list[Allocation]:
+    """A blend's universes keep their shares."""
     shares: dict[Universe, float] = defaultdict(float)
-    for allocation in result.decider.allocations:
-        shares[_universe(allocation, result)] += allocation.share
+    for allocation in allocations:
+        shares[_universe(allocation, market)] += allocation.share
     total = sum(shares.values())
-    allocations = [
+    return [
         Allocation(f"equal-{number}" if number else "equal", share / total, Equal(), universe)
         for number, (universe, share) in enumerate(shares.items())
     ]
-    defaults = {name: Settings.model_fields[name].default for name in NEUTRAL}
-    return _run(allocations, result, result.settings.model_copy(update=defaults))
+
+
+def control_settings(settings: Settings) -> Settings:
+    defaults = {
+        name: field.default
+        for name, field in Settings.model_fields.items()
+        if affects_results(name) and name not in (*SHARED, "data")
+    }
+    return settings.model_copy(update=defaults | {"strategy": Equal.name})
+
+
+def control_key(result: Backtest) -> Hashable:
+    """Backtests with the same key have the same equal weight."""
+    universes = [(p.universe, p.share) for p in equal_allocations(result.decider.allocations, result.market)]
+    shared = material(control_settings(result.settings).public())
+    return repr((universes, result.start, result.end, result.settings.data, shared))
 
 
 def at_exposure(control: Backtest, result: Backtest) -> pd.Series:
     """The control's daily returns, diluted with as much cash as the strategy held at the close before."""
-    ours, theirs = result.equity["exposure"], control.equity["exposure"]
-    ratio = (ours / theirs.where(theirs > 0)).reindex(ours.index).fillna(0.0)
-    return control.returns.reindex(ours.index, fill_value=0.0) * _overnight(ratio)
+    return diluted(control, result)["returns"]
 
 
-def spy_at_exposure(result: Backtest) -> pd.Series:
-    return result.equity["benchmark_returns"] * _overnight(result.equity["exposure"])
+def diluted(control: Backtest, result: Backtest) -> pd.DataFrame:
+    """The `returns` and `excess` of the control at the strategy's exposure. Its cash earns the same."""
+    excess = control.excess_returns.reindex(result.equity.index, fill_value=0.0)
+    excess *= metrics.exposure_ratio(result.equity, control.equity)
+    return pd.DataFrame({"returns": excess + result.returns - result.excess_returns, "excess": excess})
 
 
 def random_picks(result: Backtest, seed: int) -> Backtest:
     allocations = [
-        replace(allocation, strategy=_stand_ins(result, number, seed), universe=_universe(allocation, result))
+        replace(
+            allocation,
+            strategy=_stand_ins(result, number, seed),
+            universe=_universe(allocation, result.market),
+        )
         for number, allocation in enumerate(result.decider.allocations)
     ]
     return _run(allocations, result, result.settings)
@@ -83,21 +112,17 @@ class WeeklyRandomPicks(RandomPicks):
     cadence = "weekly"
 
 
-def _overnight(exposure: pd.Series) -> pd.Series:
-    return exposure.shift(fill_value=exposure.iloc[0])
-
-
 def _stand_ins(result: Backtest, number: int, seed: int) -> RandomPicks:
     targets = {run.started_at.date(): decision.parts[number].targets for run, decision in result.rebalances}
     kind = WeeklyRandomPicks if result.decider.cadence == "weekly" else RandomPicks
     return kind(targets, (seed, number))
 
 
-def _universe(allocation: Allocation, result: Backtest) -> Universe:
+def _universe(allocation: Allocation, market: Market) -> Universe:
     """A weights file may name, for other dates, symbols that the data lacks."""
     return replace(
         allocation.universe,
-        fixed=tuple(s for s in allocation.universe.fixed if s not in result.market.unknown),
+        fixed=tuple(s for s in allocation.universe.fixed if s not in market.unknown),
     )
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bot.research.backtest import Backtest
+from bot.research.edge import Estimate, regress
 from bot.research.metrics import monthly_returns
-from bot.research.significance import Estimate, regress
 from storage.errors import DataUnavailable
 from storage.market import calendar
 from storage.market.market import BENCHMARK, FACTORS
@@ -34,18 +34,20 @@ def factors_for(result: Backtest) -> pd.DataFrame | None:
         return None
 
 
-def fit_factors(returns: pd.Series, factors: pd.DataFrame | None) -> FactorFit | None:
-    """None without enough whole months that have factors, or if nothing was held."""
-    if factors is None or not returns.any():
+def fit_factors(excess: pd.Series, factors: pd.DataFrame | None) -> FactorFit | None:
+    """Of daily excess returns. None without enough whole months that have factors, or if nothing was held."""
+    from scipy.special import stdtrit  # slow to import, and only a report needs it
+
+    if factors is None or not excess.any():
         return None
-    table = factors.join(_whole_months(returns).rename("ours"), how="inner").dropna()
+    table = factors.join(_whole_months(excess).rename("ours"), how="inner").dropna()
     if len(table) < MIN_MONTHS:
         return None
     names = [name for name in FACTORS if name != "RF"]
     lags = int(4 * (len(table) / 100) ** (2 / 9))  # Newey and West's rule
-    alpha, *betas = regress((table["ours"] - table["RF"]).to_numpy(), table[names].to_numpy(), lags)
-    yearly = Estimate(alpha.value * 12, alpha.low * 12, alpha.high * 12)
-    return FactorFit(len(table), yearly, dict(zip(names, betas, strict=True)))
+    student = stdtrit(len(table) - len(names) - 1, 0.975)
+    alpha, *betas = regress(table["ours"].to_numpy(), table[names].to_numpy(), lags, student)
+    return FactorFit(len(table), alpha.times(12), dict(zip(names, betas, strict=True)))
 
 
 def _whole_months(returns: pd.Series) -> pd.Series:

@@ -1,10 +1,11 @@
-"""How good a scoring strategy's probabilities were, judged from each decision to the next."""
+"""How good a strategy's scores were, judged from each decision to the next."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from bot.formats import count, percent
 from bot.research.backtest import Backtest
 from strategies.series import forward_fill
 
@@ -14,9 +15,22 @@ BINS = 5
 @dataclass(frozen=True)
 class Forecasts:
     hit_rate: float | None  # the share of picks that beat the median of the stocks scored
+    claimed: float | None  # their mean score, which Kelly sizing takes for that share
+    picks: int
+    brier: float | None  # the mean squared error of the picks' scores as chances; a coin gets 0.25
     correlations: pd.Series  # by decision: Spearman's, of the probabilities with the returns that followed
     calibration: pd.DataFrame  # by fifth of the probabilities: the mean `probability`, the share that `won`
     importances: pd.Series  # the mean by feature; empty if the strategy gives none
+
+    @property
+    def sentence(self) -> str:
+        if not self.picks:
+            return "It made no pick whose outcome is known."
+        return (
+            f"Scores are not chances: its {count(self.picks, 'pick')} claimed {percent(self.claimed)} on "
+            f"average, and {percent(self.hit_rate)} beat the median stock (Brier score {self.brier:.3f}; a "
+            "coin gets 0.250)."
+        )
 
     @property
     def correlation(self) -> float | None:
@@ -29,6 +43,8 @@ class Forecasts:
 
 def judge_forecasts(result: Backtest) -> dict[str, Forecasts]:
     """By part. A weights strategy has none, nor has a backtest with a single decision."""
+    if result.scores.empty:
+        return {}
     scores = _with_outcomes(result)
     return {str(name): _judge(rows, _importances(result, str(name))) for name, rows in scores.groupby("part")}
 
@@ -46,11 +62,14 @@ def _with_outcomes(result: Backtest) -> pd.DataFrame:
 def _judge(scores: pd.DataFrame, importances: pd.Series) -> Forecasts:
     by_day = scores.groupby("as_of")
     scores = scores.assign(won=scores["outcome"] > by_day["outcome"].transform("median"))
-    picks = scores.loc[scores["target"] > 0, "won"]
+    picks = scores.loc[scores["target"] > 0]
     ranks = by_day[["probability", "outcome"]].rank().groupby(scores["as_of"])
     fifths = np.ceil(scores["probability"].rank(pct=True) * BINS)
     return Forecasts(
-        float(picks.mean()) if len(picks) else None,
+        float(picks["won"].mean()) if len(picks) else None,
+        float(picks["probability"].mean()) if len(picks) else None,
+        len(picks),
+        float(((picks["probability"] - picks["won"]) ** 2).mean()) if len(picks) else None,
         ranks.corr().xs("probability", level=1)["outcome"].dropna(),
         scores.groupby(fifths.to_numpy())[["probability", "won"]].mean(),
         importances,

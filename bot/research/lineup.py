@@ -1,20 +1,24 @@
 """Backtests beside their controls, as the one table that the terminal and the page both show."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import pandas as pd
+
 from bot.formats import MISSING, money, number, percent
-from bot.research import metrics
+from bot.research import caveats, metrics
+from bot.research.audit.lookahead import check_lookahead
 from bot.research.backtest import Backtest
-from bot.research.controls import at_exposure, equal_weight
+from bot.research.controls import control_key, diluted, equal_weight
+from bot.research.edge import MIN_SESSIONS
+from bot.research.verdict import Verdict, judge
 
 CHEAP = 6000  # orders: a control with no more than these adds a moment to a backtest
 FULLY_INVESTED = 0.97
 EQUAL, MATCHED = "equal weight", "at same exposure"
-
-
+YEARLY_RATES = ("volatility", "sharpe", "sortino", "turnover", "tracking_error")
 COLUMNS = {
     "total_return": ("Return", lambda value: percent(value, signed=True)),
     "cagr": ("A year", lambda value: percent(value, signed=True)),
@@ -40,31 +44,89 @@ class Lineup:
         return {name: result.summary() for name, result in self.results.items()}
 
     @cached_property
-    def control_names(self) -> dict[str, Backtest]:
-        """Each control once, under a name that says whose it is if there are several."""
-        owners = {id(control): name for name, control in reversed(list(self.controls.items()))}
-        whose = len(owners) > 1 or len(self.controls) < len(self.results)
-        return {f"{EQUAL} for {n}" if whose else EQUAL: self.controls[n] for n in reversed(owners.values())}
-
-    def figures(self) -> dict[str, dict[str, Any]]:
-        rows = dict(self.summaries)
-        for name, control in self.control_names.items():
-            rows[name] = metrics.summarise(control.equity, control.fills)
-            rows[name]["costs"] *= float(self._first.settings.starting_cash / control.settings.starting_cash)
-        (name, first), *others = self.summaries.items()
-        if not others and self.controls and 0 < first["exposure"] < FULLY_INVESTED:
-            matched = at_exposure(self.controls[name], self._first)
-            rows[MATCHED] = metrics.performance(matched) | {"exposure": first["exposure"]}
-        return rows | {"SPY": first["benchmark"] | {"exposure": 1.0}}
-
-    def table(self, keys: Sequence[str] = tuple(COLUMNS)) -> list[list[str]]:
-        """A header, then a row for each strategy and control."""
-        rows = [[name, *(COLUMNS[k][1](row.get(k)) for k in keys)] for name, row in self.figures().items()]
-        return [["", *(COLUMNS[key][0] for key in keys)], *rows]
+    def verdicts(self) -> dict[str, Verdict]:
+        """For each strategy that has a control."""
+        return {name: _verdict(self.results[name], control) for name, control in self.controls.items()}
 
     @property
-    def _first(self) -> Backtest:
-        return next(iter(self.results.values()))
+    def warnings(self) -> list[str]:
+        return caveats.caveats_of_all(self.summaries, caveats.warnings)
+
+    @property
+    def notes(self) -> list[str]:
+        return caveats.caveats_of_all(self.summaries, caveats.notes)
+
+    @property
+    def same_dates(self) -> bool:
+        return len({(result.start, result.end) for result in self.results.values()}) == 1
+
+    @cached_property
+    def control_names(self) -> dict[str, Backtest]:
+        """Each control once. Among several, a name begins with what tells it apart."""
+        return {label: self.controls[owner] for label, owner in self._control_owners.items()}
+
+    @cached_property
+    def matched(self) -> dict[str, pd.DataFrame]:
+        """By strategy that held cash: the daily `returns` and `excess` of equal weight at its exposure."""
+        return {
+            name: diluted(control, self.results[name])
+            for name, control in self.controls.items()
+            if 0 < self.summaries[name]["exposure"] < FULLY_INVESTED
+        }
+
+    @cached_property
+    def benchmarks(self) -> dict[str, Backtest]:
+        """Each benchmark once for each span of dates, with a backtest that holds its returns."""
+        firsts = _firsts(self.results, lambda result: (result.benchmark, result.start, result.end))
+        return {
+            r.benchmark if self.same_dates else f"{r.benchmark}, {r.start} to {r.end}": r
+            for r in firsts.values()
+        }
+
+    def figures(self) -> dict[str, dict[str, Any]]:
+        """By row of the table. Each has its own `start`, `end` and `sessions`."""
+        rows = {name: self.summaries[name] | _span(result) for name, result in self.results.items()}
+        for label, owner in self._control_owners.items():
+            control, cash = self.controls[owner], self.results[owner].settings.starting_cash
+            rows[label] = metrics.summarise(control.equity, control.fills) | _span(control)
+            rows[label]["costs"] *= float(cash / control.settings.starting_cash)
+        for name, matched in self.matched.items() if len(self.results) == 1 else ():
+            own = {"exposure": rows[name]["exposure"]} | _span(self.results[name])
+            rows[MATCHED] = metrics.performance(matched["returns"], matched["excess"]) | own
+        for label, result in self.benchmarks.items():
+            figures = metrics.performance(
+                result.equity["benchmark_returns"], result.equity["benchmark_excess_returns"]
+            )
+            rows[f"{label} (benchmark)" if label in rows else label] = (
+                figures | {"exposure": 1.0} | _span(result)
+            )
+        return rows
+
+    def table(self, keys: Sequence[str] = tuple(COLUMNS)) -> list[list[str]]:
+        """A header, then a row for each strategy and control. A column with nothing to show is left out."""
+        rows = {name: shown(row) for name, row in self.figures().items()}
+        keys = [key for key in keys if any(row.get(key) is not None for row in rows.values())]
+        cells = [[name, *(COLUMNS[key][1](row.get(key)) for key in keys)] for name, row in rows.items()]
+        return [["", *(COLUMNS[key][0] for key in keys)], *cells]
+
+    @cached_property
+    def _control_owners(self) -> dict[str, str]:
+        """By each control's name, the first strategy that has it."""
+        firsts = _firsts(self.controls, id)
+        if len(firsts) == 1 and len(self.controls) == len(self.results):
+            return {EQUAL: next(iter(firsts))}
+        universes = {
+            " + ".join(allocation.universe.name for allocation in control.decider.allocations): owner
+            for owner, control in firsts.items()
+        }
+        if len(universes) == len(firsts) and not {"list", "all"} & universes.keys():
+            return {f"{universe}: {EQUAL}": owner for universe, owner in universes.items()}
+        return {f"{owner}: {EQUAL}": owner for owner in firsts}
+
+
+def shown(figures: dict[str, Any]) -> dict[str, Any]:
+    """A row of `Lineup.figures` without the yearly rates that a few weeks cannot support."""
+    return figures | dict.fromkeys(YEARLY_RATES if figures["sessions"] < MIN_SESSIONS else ())
 
 
 def line_up(results: Sequence[Backtest] | Mapping[str, Backtest], *, only_cheap: bool = False) -> Lineup:
@@ -75,15 +137,31 @@ def line_up(results: Sequence[Backtest] | Mapping[str, Backtest], *, only_cheap:
         months = (result.end - result.start).days / 30 + 1
         if only_cheap and months * result.rebalances[-1][1].priced > CHEAP:
             continue
-        settings, universes = (
-            result.settings,
-            tuple((p.universe, p.share) for p in result.decider.allocations),
-        )
-        key = (universes, result.start, result.end, settings.data, settings.cost_bps, settings.rebalance_day)
-        if key not in done:
+        if (key := control_key(result)) not in done:
             done[key] = equal_weight(result)
         controls[name] = done[key]
     return Lineup(named, controls)
+
+
+def _verdict(result: Backtest, control: Backtest) -> Verdict:
+    """No page or table says `edge` before the look-ahead test has had its say."""
+    verdict = judge(result, control)
+    if verdict.key != "edge":
+        return verdict
+    test = check_lookahead(result.settings, result.decider.loader.source, result.start, result.end)
+    return replace(verdict, lookahead=test)
+
+
+def _firsts(results: Mapping[str, Backtest], key: Callable[[Backtest], Hashable]) -> dict[str, Backtest]:
+    """The first of each kind."""
+    names: dict[Hashable, str] = {}
+    for name, result in results.items():
+        names.setdefault(key(result), name)
+    return {name: results[name] for name in names.values()}
+
+
+def _span(result: Backtest) -> dict[str, Any]:
+    return {"start": result.start, "end": result.end, "sessions": len(result.returns)}
 
 
 def _named(results: Sequence[Backtest]) -> dict[str, Backtest]:

@@ -1,4 +1,4 @@
-"""Performance figures from daily returns, with a risk-free rate of zero and 252 sessions a year."""
+"""Performance figures from daily returns, with 252 sessions a year."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bot.research.edge import YEAR
 from storage.ledger.records import Equity, Fill
+from storage.market.bills import bill_returns
 
-YEAR = 252
+SHORTEST_YEAR = YEAR - 5  # a calendar year may be a few sessions short
 
 
 def equity_frame(rows: Sequence[Equity]) -> pd.DataFrame:
@@ -23,6 +25,33 @@ def equity_frame(rows: Sequence[Equity]) -> pd.DataFrame:
         returns=daily_returns(frame["growth"]),
         benchmark_returns=daily_returns(frame["benchmark"]),
     )
+
+
+def with_excess(equity: pd.DataFrame, factors: pd.DataFrame | None, cash_yield: Any = 0) -> pd.DataFrame:
+    """Adds to an equity frame the daily `bills`, and both of its returns in excess.
+
+    The invested share is charged the bill rate and cash what it earns, so cash is neither skill nor fault.
+    """
+    bills, held = bill_returns(factors, equity.index), overnight(equity["exposure"])
+    cash = bills if cash_yield == "tbills" else (1 + float(cash_yield)) ** (1 / YEAR) - 1
+    excess = equity["returns"] - held * bills - (1 - held) * cash
+    in_cash = (held == 0) & (equity["exposure"] == 0)  # all that is left then is the rounding of interest
+    return equity.assign(
+        bills=bills,
+        excess_returns=excess.mask(in_cash, 0.0),
+        benchmark_excess_returns=equity["benchmark_returns"] - bills,
+    )
+
+
+def overnight(exposure: pd.Series) -> pd.Series:
+    """What each session began with. The first begins with its own trades."""
+    return exposure.shift(fill_value=exposure.iloc[0])
+
+
+def exposure_ratio(equity: pd.DataFrame, control: pd.DataFrame) -> pd.Series:
+    """By session, how much of the control gives the exposure that `equity` began it with."""
+    theirs = control["exposure"].reindex(equity.index)
+    return overnight((equity["exposure"] / theirs.where(theirs > 0)).fillna(0.0))
 
 
 def daily_returns(growth: pd.Series) -> pd.Series:
@@ -40,33 +69,42 @@ def monthly_returns(returns: pd.Series) -> pd.Series:
     return (1 + returns).resample("ME").prod() - 1
 
 
-def performance(returns: pd.Series) -> dict[str, float | None]:
-    """A figure that the returns do not define, such as the Sharpe ratio of cash, is None."""
-    values = returns.to_numpy()
-    growth, spread = np.prod(1 + values), _deviation(values)
+def performance(returns: pd.Series, excess: pd.Series) -> dict[str, float | None]:
+    """A figure that is undefined is None: the Sharpe ratio of cash, or a yearly return in under a year."""
+    values, over = returns.to_numpy(), excess.to_numpy()
+    growth = np.prod(1 + values)
     return {
         "total_return": float(growth - 1),
-        "cagr": float(growth ** (YEAR / len(values)) - 1),
-        "volatility": spread * YEAR**0.5,
-        "sharpe": _ratio(values.mean() * YEAR**0.5, spread),
-        "sortino": _ratio(values.mean() * YEAR**0.5, np.sqrt(np.mean(np.minimum(values, 0) ** 2))),
+        "cagr": float(growth ** (YEAR / len(values)) - 1) if len(values) >= SHORTEST_YEAR else None,
+        "volatility": _deviation(values) * YEAR**0.5,
+        "sharpe": sharpe(over),
+        "sortino": _ratio(over.mean() * YEAR**0.5, np.sqrt(np.mean(np.minimum(over, 0) ** 2))),
         "max_drawdown": float(drawdowns(returns).min()),
     }
 
 
+def sharpe(excess: np.ndarray) -> float | None:
+    return _ratio(excess.mean() * YEAR**0.5, _deviation(excess))
+
+
+def tracking_error(equity: pd.DataFrame) -> float:
+    return _deviation((equity["returns"] - equity["benchmark_returns"]).to_numpy()) * YEAR**0.5
+
+
 def summarise(equity: pd.DataFrame, fills: Sequence[Fill]) -> dict[str, Any]:
-    ours, spy = equity["returns"].to_numpy(), equity["benchmark_returns"].to_numpy()
-    covariance = np.cov(ours, spy)[0, 1] if len(ours) > 1 else 0.0
+    """Of an equity frame `with_excess`."""
+    ours, theirs = equity["returns"].to_numpy(), equity["benchmark_returns"].to_numpy()
+    covariance = np.cov(ours, theirs)[0, 1] if len(ours) > 1 else 0.0
     return {
-        **performance(equity["returns"]),
+        **performance(equity["returns"], equity["excess_returns"]),
         "turnover": turnover(equity, fills),
-        "tracking_error": _deviation(ours - spy) * YEAR**0.5,
-        "correlation": _ratio(covariance, _deviation(ours) * _deviation(spy)),
+        "tracking_error": tracking_error(equity),
+        "correlation": _ratio(covariance, _deviation(ours) * _deviation(theirs)),
         "exposure": float(equity["exposure"].mean()),
         "costs": float(sum(fill.fee for fill in fills)),
         "orders": len(fills),
         "final_equity": float(equity["equity"].iloc[-1]),
-        "benchmark": performance(equity["benchmark_returns"]),
+        "benchmark": performance(equity["benchmark_returns"], equity["benchmark_excess_returns"]),
     }
 
 

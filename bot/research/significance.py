@@ -1,27 +1,15 @@
-"""How much of a result chance could explain. Every function takes daily returns."""
+"""How much of a result chance could explain. Every function takes daily excess returns."""
 
-from dataclasses import dataclass
 from itertools import combinations
 from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 
-from bot.research.metrics import YEAR
+from bot.research.edge import FLAT, MIN_SESSIONS, YEAR, Edge, Estimate, measure_edge
 
-MIN_SESSIONS = 63
 DRAWS = 2000
 SLICES = 16
-FLAT = 1e-12
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A figure and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 def sharpe_interval(returns: pd.Series) -> Estimate | None:
@@ -37,22 +25,8 @@ def sharpe_interval(returns: pd.Series) -> Estimate | None:
     return Estimate(float(values.mean() / values.std(ddof=1) * YEAR**0.5), float(low), float(high))
 
 
-def regress(outcome: np.ndarray, causes: np.ndarray, lags: int) -> list[Estimate]:
-    """The intercept, then each slope, with errors robust to uneven variance and to autocorrelation."""
-    from statsmodels.regression.linear_model import OLS
-
-    model = OLS(outcome, np.column_stack([np.ones(len(outcome)), causes]))
-    fit = model.fit(cov_type="HAC", cov_kwds={"maxlags": lags, "use_correction": True}, use_t=True)
-    return [Estimate(*map(float, row)) for row in np.column_stack([fit.params, fit.conf_int()])]
-
-
-def edge_over(returns: pd.Series, control: pd.Series, *others: pd.Series) -> Estimate | None:
-    """The yearly return beyond the controls', once a higher or lower beta to each is allowed for."""
-    if len(returns) < MIN_SESSIONS or control.std() < FLAT:
-        return None
-    beside = pd.concat([control, *others], axis=1, sort=True).reindex(returns.index).fillna(0.0)
-    alpha = regress(returns.to_numpy(), beside.to_numpy(), lags=5)[0]
-    return Estimate(alpha.value * YEAR, alpha.low * YEAR, alpha.high * YEAR)
+def edge_over(returns: pd.Series, control: pd.Series) -> Edge | None:
+    return measure_edge(returns, control, control)
 
 
 def deflated_sharpe(

@@ -12,7 +12,8 @@ from bot.cli.output import print_json, print_table, progress_bar, say, show_part
 from bot.decision.allocations import load_allocations
 from bot.formats import count, money, percent
 from bot.logs import quiet
-from bot.research.caveats import caveats_of_all
+from bot.research.edge import MIN_SESSIONS
+from bot.research.forecasts import judge_forecasts
 from bot.research.lineup import Lineup, line_up
 from bot.research.variants import vary
 
@@ -66,18 +67,28 @@ def backtest(
 
 
 def show_backtests(lineup: Lineup) -> None:
+    with progress_bar("Judging"), quiet():
+        verdicts = lineup.verdicts
     first = next(iter(lineup.results.values()))
     say(f"{first.start} to {first.end}, from {money(first.settings.starting_cash)}, after costs\n")
     header, *rows = lineup.table(SHOWN)
     print_table(header, rows)
     for name, summary in lineup.summaries.items():
+        result = lineup.results[name]
+        tracking = f" and a tracking error of {percent(summary['tracking_error'])} to {result.benchmark}"
         say(
             f"\n{name} ended at {money(summary['final_equity'])} after "
             f"{count(len(summary['rebalances']), 'rebalance')}, with {percent(1 - summary['exposure'])} in "
-            f"cash on average and a tracking error of {percent(summary['tracking_error'])} to SPY."
+            f"cash on average{tracking if len(result.returns) >= MIN_SESSIONS else ''}."
         )
+        if verdict := verdicts.get(name):
+            say(f"{verdict.label}. {verdict.sentence}")
+        for forecasts in judge_forecasts(result).values():
+            say(forecasts.sentence)
         show_parts(summary["parts"])
-    say("\n" + "\n".join(caveats_of_all(lineup.summaries)))
+    say()
+    for line in lineup.warnings + lineup.notes:
+        say(line)
     if len(lineup.controls) < len(lineup.results):
-        say("Add --report FILE to see equal weight of a universe this large beside it.")
+        say("Add --report FILE to see equal weight of a universe this large, and a verdict.")
     say("One backtest is one draw: `kellybot audit` says whether it could be luck.")

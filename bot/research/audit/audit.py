@@ -3,32 +3,27 @@
 from dataclasses import asdict, dataclass
 from datetime import date
 from itertools import count
-from typing import Any, Literal
+from statistics import median
+from typing import Any
 
 import pandas as pd
 
 from bot.decision.allocations import load_allocations
 from bot.decision.decider import Decider, build_decider
-from bot.formats import percent
 from bot.research import metrics
 from bot.research.audit.lookahead import DATES, LookAhead, check_lookahead
 from bot.research.backtest import Backtest, run_backtest
 from bot.research.caveats import caveats
-from bot.research.controls import at_exposure, equal_weight, random_picks, spy_at_exposure
-from bot.research.metrics import YEAR
-from bot.research.significance import Estimate, edge_over
+from bot.research.controls import diluted, equal_weight, random_picks
+from bot.research.edge import Edge, Estimate
+from bot.research.verdict import STEADY, Aim, Tracking, Verdict, aim_of, beside_controls, edge_of
 from bot.settings import Settings
 from storage.market.market import Progress, Source
 
-PERIOD_SESSIONS = {"monthly": 20, "weekly": 5}
+PERIOD_SESSIONS = {"daily": 1, "weekly": 5, "monthly": 20, "quarterly": 60, "yearly": 240}
 AS_GIVEN, DAY, DOUBLED = "as given", "rebalance day", "doubled costs"
 MOST_COST = 1000  # the setting's own bound, in basis points
-STEADY = 0.02  # exposure that varies less than this is not market timing
-Verdict = Literal["look_ahead", "too_short", "no_picks", "worse", "luck", "fragile", "edge"]
-MIN_SESSIONS = YEAR - 5  # a calendar year may be a few sessions short
 MOST_RANDOM_AHEAD = 0.1
-NEGLIGIBLE = 0.001  # a year: what rounding and a few skipped trades amount to
-POWER = (1.96 + 0.84) / 1.96  # from an interval's half-width to the edge that is found four times in five
 
 
 @dataclass(frozen=True)
@@ -37,7 +32,8 @@ class Rerun:
     total_return: float | None
     sharpe: float | None
     max_drawdown: float | None
-    edge: float | None  # a year, over equal weight at this run's exposure and beta
+    edge: float | None  # a year, on this run alone
+    tracking_error: float
 
 
 @dataclass(frozen=True)
@@ -46,24 +42,59 @@ class Audit:
     start: date
     end: date
     sessions: int
+    benchmark: str
+    aim: Aim
     lookahead: LookAhead
     reruns: list[Rerun]
-    controls: list[Rerun]
+    controls: list[Rerun]  # equal weight comes first
     edge: Estimate | None  # of the mean of the reruns at the given costs: one history, tested once
-    edge_beyond_spy: Estimate | None  # what is left of it when SPY too may explain returns
+    edge_beyond_spy: Estimate | None  # what is left of it when the benchmark too may explain returns
     timing: Estimate | None  # what moving in and out of cash added to equal weight
     random_edges: list[float]
-    holds_everything: bool
+    random_tracking_errors: list[float]
     caveats: list[str]
 
     @property
+    def days(self) -> list[Rerun]:
+        """The backtest on each rebalance day, with the given seed and costs."""
+        return [run for run in self.reruns if run.name == AS_GIVEN or run.name.startswith(DAY)]
+
+    @property
+    def median_return(self) -> float:
+        """Over the rebalance days. Any one of them may be a lucky one."""
+        return median(run.total_return or 0.0 for run in self.days)
+
+    @property
+    def tracking(self) -> Tracking | None:
+        """With the median over the rebalance days."""
+        errors = median(run.tracking_error for run in self.days), self.controls[0].tracking_error
+        return Tracking(*errors) if self.aim == "tracking" else None
+
+    @property
+    def holds_everything(self) -> bool:
+        return self.aim in ("none", "timing")
+
+    @property
     def random_ahead(self) -> int:
-        """How many random portfolios had more edge than the backtest as given."""
+        """How many random portfolios met the strategy's aim better than the backtest as given."""
+        if self.aim == "tracking":
+            return sum(error < self.reruns[0].tracking_error for error in self.random_tracking_errors)
         return sum(edge > (self.reruns[0].edge or 0) for edge in self.random_edges)
 
     @property
-    def verdict(self) -> "Verdict":
-        return judge(self)
+    def judged(self) -> Verdict:
+        edge = Edge(self.edge, self.edge_beyond_spy) if self.edge and self.edge_beyond_spy else None
+        gone = [run.name for run in self.reruns if (run.edge or 0) <= 0 and self.aim != "tracking"]
+        doubts = [f"the edge is gone with {' and with '.join(gone)}"] if gone else []
+        if self.random_ahead > MOST_RANDOM_AHEAD * (draws := len(self.random_tracking_errors)):
+            doubts.append(f"{self.random_ahead} of {draws} random portfolios did better")
+        return Verdict(
+            self.aim, self.sessions, self.benchmark, edge, self.tracking, self.lookahead, tuple(doubts)
+        )
+
+    @property
+    def verdict(self) -> str:
+        return self.judged.key
 
     @property
     def table(self) -> pd.DataFrame:
@@ -72,8 +103,15 @@ class Audit:
     def summary(self) -> dict[str, Any]:
         facts = asdict(self)
         facts["lookahead"]["passed"] = self.lookahead.passed
-        words = {"verdict": self.verdict, "explanation": explain_verdict(self)}
-        return words | facts | {"random_ahead": self.random_ahead}
+        return {
+            "verdict": self.verdict,
+            "explanation": self.judged.sentence,
+            **facts,
+            "median_return": self.median_return,
+            "tracking": self.tracking and asdict(self.tracking),
+            "holds_everything": self.holds_everything,
+            "random_ahead": self.random_ahead,
+        }
 
 
 def run_audit(
@@ -103,34 +141,31 @@ def run_audit(
         runs[name] = run_backtest(changed, start, end, decider=decider)
         report()
     given, equal = runs[AS_GIVEN], equal_weight(runs[AS_GIVEN])
-    matched = {name: at_exposure(equal, run) for name, run in runs.items()}
-    ours, theirs = _typical({name: run.returns for name, run in runs.items()}), _typical(matched)
-
-    random_edges, everything = [], _holds_everything(given)
-    for draw in range(0 if everything else draws):
-        other = random_picks(given, draw)
-        if edge := edge_over(other.returns, at_exposure(equal, other)):
-            random_edges.append(edge.value)
+    aim, random = aim_of(given), []
+    for draw in range(draws if aim in ("picks", "tracking") else 0):
+        random.append(_rerun("random", random_picks(given, draw).equity, equal, aim))
         if draw % 10 == 9:
             report()
-    controls = {
-        "equal weight": equal.returns,
-        "at same exposure": matched[AS_GIVEN],
-        "SPY": given.equity["benchmark_returns"],
-    }
+
+    typical = _typical({name: beside_controls(run.equity, equal.equity, aim) for name, run in runs.items()})
+    edge = timing = edge_of(typical)
+    if aim != "timing":
+        timing = edge_of(beside_controls(equal.equity, equal.equity, aim).assign(ours=typical["control"]))
     return Audit(
         given.name,
         given.start,
         given.end,
         len(given.returns),
+        given.benchmark,
+        aim,
         lookahead,
-        [_rerun(name, run.returns, edge_over(run.returns, matched[name])) for name, run in runs.items()],
-        [_rerun(name, returns, None) for name, returns in controls.items()],
-        edge_over(ours, theirs),
-        edge_over(ours, theirs, _typical({name: spy_at_exposure(run) for name, run in runs.items()})),
-        edge_over(theirs, equal.returns) if given.equity["exposure"].std() > STEADY else None,
-        random_edges,
-        everything,
+        [_rerun(name, run.equity, equal, aim) for name, run in runs.items()],
+        _controls(given, equal),
+        edge.over_control if edge else None,
+        edge.over_both if edge else None,
+        timing.over_control if timing and given.equity["exposure"].std() > STEADY else None,
+        [run.edge for run in random if run.edge is not None],
+        [run.tracking_error for run in random],
         caveats(given.summary()),
     )
 
@@ -148,89 +183,36 @@ def _variations(decider: Decider, seeds: int, days: int) -> dict[str, dict[str, 
     return changes | {DOUBLED: {"cost_bps": min(2 * settings.cost_bps, MOST_COST)}}
 
 
-def _holds_everything(result: Backtest) -> bool:
-    """Whether each decision is equal weight, or cash."""
-    return all(
-        not d.targets
-        or (len(d.targets) >= d.priced and max(d.targets.values()) - min(d.targets.values()) < 1e-9)
-        for _, d in result.rebalances
-    )
-
-
-def _typical(returns: dict[str, pd.Series]) -> pd.Series:
+def _typical(returns: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """The mean over the rebalance days. The seeds share the given day, so together they count once."""
-    table = pd.DataFrame(returns).drop(columns=DOUBLED)
-    days = table.filter(like=DAY)
-    return days.assign(given=table.drop(columns=days.columns).mean(axis=1)).mean(axis=1)
+    days = [frame for name, frame in returns.items() if name.startswith(DAY)]
+    seeds = [frame for name, frame in returns.items() if name != DOUBLED and not name.startswith(DAY)]
+    return _mean([_mean(seeds), *days])
 
 
-def _rerun(name: str, returns: pd.Series, edge: Estimate | None) -> Rerun:
-    figures = metrics.performance(returns)
+def _mean(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(frames).groupby(level=0).mean()
+
+
+def _rerun(name: str, equity: pd.DataFrame, equal: Backtest | None = None, aim: Aim = "none") -> Rerun:
+    figures = metrics.performance(equity["returns"], equity["excess_returns"])
     total, sharpe, drawdown = (figures[key] for key in ("total_return", "sharpe", "max_drawdown"))
-    return Rerun(name, total, sharpe, drawdown, edge.value if edge else None)
+    edge = edge_of(beside_controls(equity, equal.equity, aim)) if equal else None
+    value = edge.over_control.value if edge else None
+    return Rerun(name, total, sharpe, drawdown, value, metrics.tracking_error(equity))
 
 
-def judge(audit: "Audit") -> Verdict:
-    """The interval alone can show an edge. Reruns share its history, so they can only take one away."""
-    edge = audit.edge
-    if not audit.lookahead.passed:
-        return "look_ahead"
-    if audit.sessions < MIN_SESSIONS:
-        return "too_short"
-    if edge is None or audit.holds_everything:
-        return "no_picks"
-    if edge.high < -NEGLIGIBLE:
-        return "worse"
-    if edge.low <= NEGLIGIBLE:
-        return "luck"
-    return "fragile" if _doubts(audit) else "edge"
-
-
-def explain_verdict(audit: "Audit") -> str:
-    match audit.verdict, audit.edge:
-        case "look_ahead", _:
-            return "Do not trust these figures: the strategy failed the look-ahead test."
-        case "too_short", _:
-            return "Too short to judge: an edge cannot be told from luck in under a year. Start earlier."
-        case ("no_picks", _) | (_, None):
-            return "No picks to judge: the strategy holds its whole universe in equal parts, or only cash."
-        case "worse", _:
-            return "Worse than equal weight, by more than luck explains."
-        case "luck", Estimate(value, _, high):
-            return (
-                "The edge cannot be told from luck. With this much history and noise, it would take a true "
-                f"edge of about {percent((high - value) * POWER)} a year to show reliably."
-            )
-        case "fragile", _:
-            return f"Ahead by more than luck explains, but fragile: {'; '.join(_doubts(audit))}."
-    return (
-        "The edge is unlikely to be luck. That holds only if the strategy and its settings were chosen "
-        "without seeing these dates: of 40 tries with no edge, about one gets this far."
+def _controls(given: Backtest, equal: Backtest) -> list[Rerun]:
+    ours, matched = given.equity, diluted(equal, given)
+    benchmark = ours.assign(
+        returns=ours["benchmark_returns"], excess_returns=ours["benchmark_excess_returns"]
     )
+    return [
+        _rerun("equal weight", equal.equity),
+        _rerun("at same exposure", ours.assign(returns=matched["returns"], excess_returns=matched["excess"])),
+        _rerun(given.benchmark, benchmark),
+    ]
 
 
-def describe_edge(edge: Estimate | None, sessions: int) -> str:
-    """One run's edge in a sentence."""
-    if edge is None:
-        return "There is too little time in the market to measure an edge."
-    if max(edge.high, -edge.low) < NEGLIGIBLE:
-        return "It is the same as equal weight of its universe."
-    reading = "more than luck usually gives" if edge.low > 0 or edge.high < 0 else "which luck can explain"
-    if sessions < MIN_SESSIONS:
-        reading = "but under a year is too short to tell that from luck"
-    return f"Against equal weight at the same exposure and beta, its picks made {interval(edge)}, {reading}."
-
-
-def interval(edge: Estimate) -> str:
-    value, low, high = (percent(figure, signed=True) for figure in (edge.value, edge.low, edge.high))
-    return f"{value} a year (95% interval {low} to {high})"
-
-
-def _doubts(audit: "Audit") -> list[str]:
-    doubts = [f"it is gone with {run.name}" for run in audit.reruns if (run.edge or 0) <= 0]
-    edge, rest = audit.edge, audit.edge_beyond_spy
-    if edge and rest and rest.value < edge.value / 2 and rest.low <= 0:
-        doubts.append("most of it is only SPY's own lead over equal weight")
-    if audit.random_ahead > MOST_RANDOM_AHEAD * len(audit.random_edges):
-        doubts.append(f"{audit.random_ahead} of {len(audit.random_edges)} random portfolios did better")
-    return doubts
+def describe_edge(edge: Edge | None, sessions: int) -> str:
+    return Verdict("picks", sessions, "SPY", edge).sentence

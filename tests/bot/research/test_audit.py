@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from bot.research.significance import Estimate
+from bot.research.edge import Estimate
 from tests.bot.research.support import plugin, prose, strict_json
 from tests.studies.power import audit_momentum
 
@@ -29,11 +29,13 @@ def test_more_reruns_of_one_history_are_not_more_evidence(found):
 def test_reruns_and_random_picks_can_take_an_edge_away_but_never_give_one(found):
     assert found.verdict == "edge"
     assert replace(found, edge=Estimate(0.05, -0.01, 0.11)).verdict == "luck"
-    assert replace(found, edge=Estimate(-0.05, -0.09, -0.01)).verdict == "worse"
+    behind = Estimate(-0.05, -0.09, -0.01)
+    assert replace(found, edge=behind).verdict == "luck"
+    assert replace(found, edge=behind, edge_beyond_spy=behind).verdict == "worse"
     assert replace(found, random_edges=[9.0, 0.0]).verdict == "fragile"
-    assert "SPY's own lead" in replace(found, edge_beyond_spy=Estimate(0, -1, 1)).summary()["explanation"]
+    assert replace(found, edge_beyond_spy=Estimate(0, -1, 1)).verdict == "luck"
     costly = replace(found, reruns=[*found.reruns[:-1], replace(found.reruns[-1], edge=-0.01)])
-    assert "it is gone with doubled costs" in costly.summary()["explanation"]
+    assert "is gone with doubled costs" in costly.summary()["explanation"]
 
 
 def test_reruns_equal_backtests_of_their_settings(cli, data_folder):
@@ -62,7 +64,7 @@ def test_reruns_equal_backtests_of_their_settings(cli, data_folder):
 def test_a_cheat_is_named_whatever_it_earned(cli, data_folder):
     outcome = cli("audit", *YEAR, "--data", data_folder, "--strategy", plugin("PeeksAtPrices"))
     assert outcome.code == 1
-    assert "Verdict: Do not trust these figures" in outcome.out
+    assert "Verdict: Sees the future. Do not trust these figures" in outcome.out
 
 
 @pytest.mark.parametrize("strategy", ["equal", plugin("Cash")], ids=["equal", "cash"])
@@ -74,4 +76,4 @@ def test_nothing_to_judge(cli, data_folder, strategy):
 def test_ends_in_a_plain_verdict(cli, data_folder):
     text = prose(cli("audit", *YEAR, "--data", data_folder, "--strategy", plugin("Scorer")))
     assert "Look-ahead test: passed on 3 decisions." in text
-    assert "Verdict: The edge cannot be told from luck." in text
+    assert "Verdict: Could be luck. The edge cannot be told from luck." in text

@@ -26,8 +26,9 @@ def test_the_table_sets_strategies_beside_their_controls(cli, data_folder):
     assert equal == cli(*common, "--strategy", "equal", "--json").json
     text = prose(cli(*both))
     for name, figures in {"momentum": momentum, "equal weight": equal, "SPY": equal["benchmark"]}.items():
-        assert f"{name} {figures['total_return']:+.1%} {figures['cagr']:+.1%} {figures['sharpe']:.2f}" in text
-    assert "100.0% of the universe's members had prices" in text
+        assert f"{name} {figures['total_return']:+.1%} {figures['sharpe']:.2f}" in text
+    assert "members had prices" not in text
+    assert "A year" not in text and equal["cagr"] is None
     assert "survivors" in text
 
 

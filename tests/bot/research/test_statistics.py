@@ -26,19 +26,22 @@ def test_figures_agree_with_empyrical(result):
         "total_return": empyrical.cum_returns_final,
         "cagr": empyrical.annual_return,
         "volatility": empyrical.annual_volatility,
-        "sharpe": empyrical.sharpe_ratio,
-        "sortino": empyrical.sortino_ratio,
         "max_drawdown": empyrical.max_drawdown,
     }.items():
         assert summary[name] == pytest.approx(measure(result.returns), rel=1e-9), name
         assert summary[name] == pytest.approx(measure(returns), abs=1e-4), name  # equity is in whole cents
+    charged = 0.00006 * result.equity["exposure"].shift().bfill()  # the synthetic bill rate, on stocks alone
+    for name, measure in {"sharpe": empyrical.sharpe_ratio, "sortino": empyrical.sortino_ratio}.items():
+        assert summary[name] == pytest.approx(measure(result.returns - charged), abs=0.002), name
+        spy = measure(result.equity["benchmark_returns"], 0.00006)
+        assert summary["benchmark"][name] == pytest.approx(spy, abs=0.002), name
     monthly = empyrical.aggregate_returns(result.returns, "monthly")
     assert metrics.monthly_returns(result.returns).tolist() == pytest.approx(monthly.tolist())
 
 
 def test_a_loss_on_the_first_day_is_a_drawdown():
     returns = pd.Series([-0.1, 0.05, 0.02])
-    assert metrics.performance(returns)["max_drawdown"] == pytest.approx(empyrical.max_drawdown(returns))
+    assert metrics.performance(returns, returns)["max_drawdown"] == pytest.approx(-0.1)
 
 
 def test_the_deflated_sharpe_ratio_of_the_published_example():
@@ -77,19 +80,10 @@ def test_the_sharpe_interval_covers_the_truth_at_the_width_that_theory_gives():
     assert np.mean([one.high - one.low for one in found]) == pytest.approx(2 * 1.96 / 5**0.5, rel=0.1)
 
 
-def test_a_higher_beta_is_no_edge():
-    rng = np.random.default_rng(0)
-    control, noise = pd.Series(rng.normal(0.002, 0.01, 2000)), rng.normal(0, 0.0005, 2000)
-    assert significance.edge_over(1.5 * control + noise, control).value == pytest.approx(0, abs=0.007)
-    assert significance.edge_over(control + noise + 0.05 / 252, control).value == pytest.approx(
-        0.05, abs=0.007
-    )
-
-
 def test_factors_planted_in_monthly_returns_are_recovered_from_whole_months_only(market):
     factors = market.factors
     noise = np.random.default_rng(0).normal(0, 1e-4, len(factors))
-    monthly = 0.002 + factors["RF"] + 1.2 * factors["Mkt-RF"] - 0.5 * factors["HML"] + noise
+    monthly = 0.002 + 1.2 * factors["Mkt-RF"] - 0.5 * factors["HML"] + noise
     days = pd.Series(0.0, pd.DatetimeIndex(market.dates))
     days[days.groupby(days.index.to_period("M")).tail(1).index] = monthly.to_numpy()
     fit = fit_factors(days["2019-01-15":"2024-12-13"], factors)
