@@ -60,7 +60,7 @@ class Backtest:
     @cached_property
     def equity(self) -> pd.DataFrame:
         frame = metrics.equity_frame(self.journal.equity)
-        return metrics.with_excess(frame, self.market.factors, getattr(self.settings, "cash_yield", 0))
+        return metrics.with_excess(frame, self.market.factors, self.settings.cash_yield)
 
     @property
     def returns(self) -> pd.Series:
@@ -72,7 +72,7 @@ class Backtest:
 
     @property
     def benchmark(self) -> str:
-        return getattr(self.settings, "benchmark", "SPY")
+        return self.settings.benchmark
 
     @property
     def hindsight(self) -> str | None:

@@ -21,6 +21,7 @@ class Forecasts:
     correlations: pd.Series  # by decision: Spearman's, of the probabilities with the returns that followed
     calibration: pd.DataFrame  # by fifth of the probabilities: the mean `probability`, the share that `won`
     importances: pd.Series  # the mean by feature; empty if the strategy gives none
+    logistic_weights: pd.Series  # likewise
 
     @property
     def sentence(self) -> str:
@@ -46,7 +47,7 @@ def judge_forecasts(result: Backtest) -> dict[str, Forecasts]:
     if result.scores.empty:
         return {}
     scores = _with_outcomes(result)
-    return {str(name): _judge(rows, _importances(result, str(name))) for name, rows in scores.groupby("part")}
+    return {str(name): _judge(rows, result, str(name)) for name, rows in scores.groupby("part")}
 
 
 def _with_outcomes(result: Backtest) -> pd.DataFrame:
@@ -59,7 +60,7 @@ def _with_outcomes(result: Backtest) -> pd.DataFrame:
     return scores.assign(outcome=prices[rows + 1, columns] / prices[rows, columns]).dropna()
 
 
-def _judge(scores: pd.DataFrame, importances: pd.Series) -> Forecasts:
+def _judge(scores: pd.DataFrame, result: Backtest, part: str) -> Forecasts:
     by_day = scores.groupby("as_of")
     scores = scores.assign(won=scores["outcome"] > by_day["outcome"].transform("median"))
     picks = scores.loc[scores["target"] > 0]
@@ -72,10 +73,11 @@ def _judge(scores: pd.DataFrame, importances: pd.Series) -> Forecasts:
         float(((picks["probability"] - picks["won"]) ** 2).mean()) if len(picks) else None,
         ranks.corr().xs("probability", level=1)["outcome"].dropna(),
         scores.groupby(fifths.to_numpy())[["probability", "won"]].mean(),
-        importances,
+        _mean_by_feature(result, part, "importances"),
+        _mean_by_feature(result, part, "logistic_weights"),
     )
 
 
-def _importances(result: Backtest, name: str) -> pd.Series:
-    found = (p.details.get("importances") for _, d in result.rebalances for p in d.parts if p.name == name)
+def _mean_by_feature(result: Backtest, part: str, detail: str) -> pd.Series:
+    found = (p.details.get(detail) for _, d in result.rebalances for p in d.parts if p.name == part)
     return pd.DataFrame([one for one in found if isinstance(one, dict)]).mean(numeric_only=True).sort_values()

@@ -1,6 +1,7 @@
 """Performance figures from daily returns, with 252 sessions a year."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,9 @@ def equity_frame(rows: Sequence[Equity]) -> pd.DataFrame:
     )
 
 
-def with_excess(equity: pd.DataFrame, factors: pd.DataFrame | None, cash_yield: Any = 0) -> pd.DataFrame:
+def with_excess(
+    equity: pd.DataFrame, factors: pd.DataFrame | None, cash_yield: Decimal | str
+) -> pd.DataFrame:
     """Adds to an equity frame the daily `bills`, and both of its returns in excess.
 
     The invested share is charged the bill rate and cash what it earns, so cash is neither skill nor fault.

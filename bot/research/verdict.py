@@ -89,8 +89,8 @@ class Verdict:
 
     def _on_tracking(self, tracking: Tracking) -> str:
         return (
-            f"It aims to follow {self.benchmark}, and its tracking error was {percent(tracking.error)} a year, "
-            f"against {percent(tracking.control_error)} for equal weight of its universe"
+            f"It aims to follow {self.benchmark}, and its tracking error was {percent(tracking.error)} a "
+            f"year, against {percent(tracking.control_error)} for equal weight of its universe"
             f"{''.join(f'; {doubt}' for doubt in self.doubts)}."
         )
 

@@ -53,8 +53,8 @@ def _show(found: Audit) -> None:
         _show_edges(found)
     if found.tracking and (errors := found.random_tracking_errors):
         say(
-            f"Random picks: {found.random_ahead} of {len(errors)} tracked more closely; their tracking errors "
-            f"ran {percent(min(errors))} to {percent(max(errors))}."
+            f"Random picks: {found.random_ahead} of {len(errors)} tracked more closely; their tracking "
+            f"errors ran {percent(min(errors))} to {percent(max(errors))}."
         )
     if found.caveats:
         say("\n" + "\n".join(found.caveats))

@@ -89,7 +89,7 @@ def _decide(settings: Settings, source: Source, steps: list[Dates], last: date, 
     allocations = load_allocations(settings)
     if not any(allocation.strategy.uses_previous for allocation in allocations):
         steps = steps[-1:]
-    loader = MarketLoader(source, allocations, settings.regime_window, (steps[0][0], last))
+    loader = MarketLoader(source, allocations, settings, (steps[0][0], last))
     loader.benchmark(steps[0][0])  # loads all, so that any later reading is the strategy's own
     decider = Decider(allocations, loader, settings)
     decision: Decision | None = None

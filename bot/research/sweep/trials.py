@@ -57,6 +57,7 @@ def plan_trials(
     trials: dict[str, Trial] = {}
     for change, settings, allocations in zip(changes, variants, all_allocations, strict=True):
         needs = (settings.data, *((p.name, p.universe, p.strategy.history) for p in allocations))
+        needs += (settings.benchmark,)
         if needs not in places:
             loaders.append(_preloaded(settings.replace(regime_window=window), start, end))
             places[needs] = len(loaders) - 1, _data_hash(loaders[-1], start)
@@ -88,7 +89,7 @@ def _preloaded(settings: Settings, start: date, end: date) -> MarketLoader:
 def _data_hash(loader: MarketLoader, start: date) -> str:
     market = loader.market(start)
     tables = [table.to_csv() for table in (market.caps, market.factors) if table is not None]
-    facts = (market.symbols, market.splits, market.membership, dict(market.sectors), dict(market.aliases))
+    facts = (market.symbols, market.splits, market.membership, dict(market.sectors), market.tickers)
     bars = [sha256(np.ascontiguousarray(getattr(market, name)).data).digest() for name in FIELDS]
     return _digest(market.dates.tobytes(), bars, facts, sorted(market.failed), tables)
 
