@@ -1,6 +1,7 @@
 """The `strategy` setting, which names built-in strategies and plug-ins with their shares."""
 
 from bot.errors import UsageError
+from bot.given import Given
 from storage.ledger.decisions import PartDecision
 from strategies.base import Selection
 
@@ -37,9 +38,9 @@ def parse_fraction(text: str) -> float:
     return float(number) / (100 if "%" in text else 1)
 
 
-def is_plugin(text: str) -> bool:
-    """Whether a strategy's name, or any in a blend, is a user's `file.py:Class`."""
-    return ".py:" in text
+def is_plugin(strategy: object) -> bool:
+    """Whether a strategy, or any in a blend, is the user's: a `file.py:Class`, a class or an instance."""
+    return isinstance(strategy, Given) or ".py:" in str(strategy)
 
 
 def selection_of(part: PartDecision) -> Selection:

@@ -25,6 +25,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from bot.blend import is_plugin, split_shares
 from bot.environment import ENV_FILE, PREFIX, read_variables, setting_name, variable
 from bot.errors import UsageError, did_you_mean
+from bot.given import Given
 from bot.paths import user_path
 from storage.market.symbols import clean_symbol
 from strategies.base import Cadence
@@ -56,8 +57,8 @@ class Settings(BaseSettings, BuiltInSettings):
     database_url: SecretStr | None = Field(
         None, description="A PostgreSQL URL, in place of SQLite in the home."
     )
-    data: str = Field("yahoo", description="yahoo, alpaca, or a file or folder of prices.")
-    strategy: str = Field(
+    data: Given | str = Field("yahoo", description="yahoo, alpaca, or a file or folder of prices.")
+    strategy: Given | str = Field(
         "ensemble", description="A name, file.py:Class, or a blend: ensemble:0.6,tracker:0.4."
     )
     universe: str | None = Field(
@@ -65,8 +66,8 @@ class Settings(BaseSettings, BuiltInSettings):
         description="large50, top50, sp500, all, tickers, a file, or a union: sp500,AGG. "
         "By default the strategy's own.",
     )
-    weights: Path | None = Field(None, description="The file that the weights strategy follows.")
-    signals: Path | None = Field(
+    weights: Given | Path | None = Field(None, description="The file that the weights strategy follows.")
+    signals: Given | Path | None = Field(
         None, description="A table of your own data for a plug-in: available, symbol and any other columns."
     )
     benchmark: str = Field("SPY", description="What results are held against: a symbol, or SPY:0.6,AGG:0.4.")
@@ -193,8 +194,8 @@ class Settings(BaseSettings, BuiltInSettings):
 
     @field_validator("home", "weights", "signals")
     @classmethod
-    def _expand_tilde(cls, path: Path | None) -> Path | None:
-        return path and user_path(path)
+    def _expand_tilde(cls, path: Given | Path | None) -> Given | Path | None:
+        return user_path(path) if isinstance(path, Path) else path
 
     @field_validator("data")
     @classmethod
@@ -316,6 +317,8 @@ def describe_problems(error: ValidationError) -> str:
     """Pydantic's findings without the values, any of which might be a secret."""
     lines = []
     for problem in error.errors():
+        if problem.get("ctx", {}).get("class") == Given.__name__:  # the other reading says what is wrong
+            continue
         text = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
         name = str(problem["loc"][0]) if problem["loc"] else ""
         lines.append(f"Setting {name} ({variable(name)}) {text}." if name else f"{text}.")
@@ -323,7 +326,7 @@ def describe_problems(error: ValidationError) -> str:
 
 
 def _validated(values: dict[str, Any]) -> Settings:
-    if not is_plugin(str(values.get("strategy"))):  # else checked once the plug-in has named its own
+    if not is_plugin(values.get("strategy")):  # else checked once the plug-in has named its own
         refuse_unknown(values)
     try:
         return Settings(**values)

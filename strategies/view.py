@@ -2,12 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from strategies.errors import StrategyError
 
 if TYPE_CHECKING:  # notices explain selections without loading pandas
     import pandas as pd
+
+
+class OnDemand:
+    """A field that is given its value, or a function that builds the value when it is first read."""
+
+    def __init__(self, absent: str = "") -> None:
+        self.absent = absent  # what to say if it was given neither
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, view: MarketView, value: Any) -> None:
+        vars(view)[self.name] = value
+
+    def __get__(self, view: MarketView | None, owner: type) -> Any:
+        if view is None:
+            raise AttributeError(self.name)  # tells `dataclass` that the field has no default
+        values = vars(view)
+        if self.name not in values:
+            raise StrategyError(self.absent)
+        if callable(value := values[self.name]):
+            value = values[self.name] = value()
+        return value
 
 
 @dataclass(frozen=True)
@@ -21,17 +47,32 @@ class MarketView:
 
     as_of: date  # the last completed session
     trade_date: date  # the session in which the selection will be traded
-    open: pd.DataFrame
-    high: pd.DataFrame
-    low: pd.DataFrame
-    close: pd.DataFrame
-    adj_close: pd.DataFrame
-    volume: pd.DataFrame
-    benchmark: pd.Series  # SPY's adj_close on the same rows
-    caps: pd.Series  # dollars: the last snapshot moved by price; NaN if not in it, or before the first
-    sectors: pd.Series  # today's GICS names, NaN if unknown
-    factors: pd.DataFrame  # Mkt-RF, SMB, HML, RMW, CMA, RF by month end, as fractions; published ones only
+    open: OnDemand = OnDemand()
+    high: OnDemand = OnDemand()
+    low: OnDemand = OnDemand()
+    close: OnDemand = OnDemand()
+    adj_close: OnDemand = OnDemand()
+    volume: OnDemand = OnDemand()
+    benchmark: OnDemand = OnDemand()  # a Series: SPY's adj_close on the same rows
+    caps: OnDemand = OnDemand()  # a Series of dollars: the last snapshot moved by price, or NaN
+    sectors: OnDemand = OnDemand()  # a Series of today's GICS names, NaN if unknown
+    factors: OnDemand = (
+        OnDemand()
+    )  # Mkt-RF, SMB, HML, RMW, CMA, RF by month end, as fractions, once published
+
+    # A Series of what the portfolio holds, by its real weight at the last close.
+    weights = OnDemand("view.weights needs `uses_previous = True` in the strategy's class.")
+    # A frame of the rows of the user's signals that were available by `as_of`, oldest first.
+    signals = OnDemand("view.signals needs a table: set KELLYBOT_SIGNALS or --set signals=FILE.")
 
     @property
     def symbols(self) -> list[str]:
         return self.close.columns.tolist()
+
+    def provide(self, name: str, build: Callable[[], pd.Series | pd.DataFrame]) -> None:
+        """Give the view its `weights` or `signals`, which do not come from the market."""
+        vars(self)[name] = build
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, or a pickle for another process, takes values and not the means to build them."""
+        return {name: getattr(self, name) for name in list(vars(self))}

@@ -13,7 +13,7 @@ from storage.ledger.database import Ledger
 from storage.ledger.decisions import Decision, PartDecision
 from storage.ledger.records import Run
 from storage.market.calendar import local_day
-from storage.market.symbols import clean_symbol, spellings
+from storage.market.symbols import KNOWN, clean_symbol
 from strategies.catalog import built_in
 
 SIZING = ("top_n", "kelly_fraction", "max_weight", "fully_invested")
@@ -25,7 +25,7 @@ def explain_symbol(ledger: Ledger, typed: str, wanted: str | None) -> dict[str, 
     run = _find_run(ledger, wanted)
     decision = ledger.decision(run.id)
     assert decision
-    described, names = describe_run(run, decision, ledger.orders(run.id)), spellings(symbol)
+    described, names = describe_run(run, decision, ledger.orders(run.id)), KNOWN.names(symbol)
     seen = set(decision.excluded).union(
         *(explanation_of(part, run.settings).symbols(selection_of(part)) for part in decision.parts)
     )
@@ -91,7 +91,7 @@ def _is_member(symbol: str, part: PartDecision, run: Run) -> bool | None:
     with suppress(UsageError, DataError):  # a universe file may be gone
         text = run.settings["universe"] or (name and built_in(name).universe)
         if text and (fixed := parse_universe(text).fixed):
-            return not set(fixed).isdisjoint(spellings(symbol))
+            return not set(fixed).isdisjoint(KNOWN.names(symbol))
     return None
 
 
