@@ -20,5 +20,6 @@ def demo(as_json: opt.Json = False) -> None:
         return
     say(f"{CAPTION}\n")
     show_status(result)
-    write(f"\nOpen the report in a browser:\n  {result['report']}")
+    write(f"\nOpen the report in a browser, to see how it did beside equal weight:\n  {result['report']}")
+    write(f"The dashboard shows the account as the daemon would:\n  {result['dashboard']}")
     say("Next, on real prices: kellybot rebalance --dry-run")

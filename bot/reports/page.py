@@ -1,6 +1,7 @@
 """One self-contained HTML page: its styles, charts and Plotly are all inside the file."""
 
 from collections.abc import Iterable, Sequence
+from colorsys import hls_to_rgb
 from functools import cache
 from html import escape
 from pathlib import Path
@@ -49,7 +50,7 @@ THEME = {
 Figure = dict[str, Any]
 BLANK_AXES = {"xaxis": {"visible": False}, "yaxis": {"visible": False}}
 FEW_DAYS = 15  # over fewer, Plotly's own ticks would fall on hours and weekends
-GOLDEN_ANGLE = 137.508
+GOLDEN_TURN = 0.382  # of the colour wheel: its multiples stay as far apart as any can
 
 
 def chart(figure: Figure) -> Markup:
@@ -91,10 +92,11 @@ def plain_text(text: str) -> str:
 
 
 def colour(index: int) -> str:
-    """A colour of its own for each strategy or cluster, however many there are."""
+    """A hex colour of its own for each strategy or cluster, however many there are."""
     if index < len(COLOURS):
         return COLOURS[index]
-    return f"hsl({index * GOLDEN_ANGLE % 360:.0f}, 55%, {(42, 66)[index % 2]}%)"
+    channels = hls_to_rgb(index * GOLDEN_TURN % 1, (0.42, 0.62)[index % 2], 0.55)
+    return "#" + bytes(round(255 * channel) for channel in channels).hex()
 
 
 def date_axis(days: Sequence[str]) -> Figure:

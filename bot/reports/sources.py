@@ -1,8 +1,13 @@
 """What a page's figures were made from, in words."""
 
+from typing import Any
+
 from bot.decision.sources import data_path
 from bot.decision.universe import Universe
-from bot.settings import Settings
+from bot.formats import money, percent
+from bot.research.backtest import Backtest
+from bot.research.variants import material
+from bot.settings import Settings, public_values
 from storage.wording import some
 
 UNIVERSES = {
@@ -11,6 +16,41 @@ UNIVERSES = {
     "sp500": "each day's members of the S&P 500",
     "all": "every symbol in the data",
 }
+
+
+def describe_run(result: Backtest) -> dict[str, str]:
+    """What a reader would need to run it again, by heading."""
+    settings = result.settings
+    universes = (describe_universe(allocation.universe) for allocation in result.decider.allocations)
+    deposits = f", and {money(settings.monthly_deposit)} a month" if settings.monthly_deposit else ""
+    drag = f", and {settings.annual_drag:.2%} a year" if settings.annual_drag else ""
+    return {
+        "Dates": f"{result.start} to {result.end}",
+        "Universe": " and ".join(dict.fromkeys(universes)),
+        "Data": describe_data(settings),
+        "Starting cash": money(settings.starting_cash) + deposits,
+        "Costs": f"{float(settings.cost_bps):g} bp of each trade{drag}",
+        "Cash earns": _cash_yield(settings),
+    }
+
+
+def _cash_yield(settings: Settings) -> str:
+    if settings.cash_yield == "tbills":
+        return "the Treasury bill rate"
+    return f"{percent(float(settings.cash_yield))} a year" if settings.cash_yield else "nothing"
+
+
+def changed_settings(result: Backtest) -> dict[str, Any]:
+    """The settings that differ from the defaults, a plug-in's own among them."""
+    changed = {
+        name: value
+        for name, value in material(result.settings.public()).items()
+        if name != "strategy" and getattr(result.settings, name) != Settings.model_fields[name].default
+    }
+    given = result.settings.model_extra or {}
+    for allocation in result.decider.allocations:
+        changed |= {k: v for k, v in public_values(allocation.strategy.settings).items() if k in given}
+    return changed
 
 
 def describe_data(settings: Settings) -> str:

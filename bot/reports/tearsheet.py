@@ -1,209 +1,144 @@
 """The tear sheet: one or more backtests beside their controls, with how far each can be trusted."""
 
 from calendar import month_abbr
-from collections.abc import Mapping
-from itertools import groupby
+from datetime import date
+from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from bot.formats import number
-from bot.reports.page import REGIME_COLOURS, Figure, colour, plain_text, write_page
+from bot.reports import charts
+from bot.reports.charts import Curve
+from bot.reports.page import GREY, INK, REGIME_COLOURS, colour, write_page
 from bot.reports.pictures import strategy_drawings
+from bot.reports.sources import changed_settings, describe_run
 from bot.research import metrics
-from bot.research.audit.audit import describe_edge
 from bot.research.backtest import Backtest
-from bot.research.caveats import caveats_of_all
-from bot.research.controls import at_exposure
-from bot.research.factors import MIN_MONTHS, fit_factors
-from bot.research.forecasts import Forecasts, judge_forecasts
-from bot.research.lineup import EQUAL, FULLY_INVESTED, MATCHED, Lineup
-from bot.research.significance import edge_over, sharpe_interval
-from bot.research.variants import material
-from bot.settings import Settings
+from bot.research.factors import MIN_MONTHS, factors_for, fit_factors
+from bot.research.forecasts import judge_forecasts
+from bot.research.lineup import EQUAL, MATCHED, Lineup, shown
+from bot.research.significance import sharpe_interval
+from storage.market import calendar
 
-DASHES = ("solid", "dashdot", "longdash")
-HOLDINGS = 30
-GREY, INK = "#94a3b8", "#0f172a"
-PERCENT = {"tickformat": ".1~%", "hoverformat": ".1%"}
+if TYPE_CHECKING:  # it loads joblib
+    from bot.research.sweep.walk_forward import WalkForward
+
+DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 
 
-def write_tearsheet(path: Path, lineup: Lineup, factors: pd.DataFrame | None) -> None:
-    first = next(iter(lineup.results.values()))
-    returns, styles = _curves(lineup)
-    growth = {name: (1 + daily).cumprod() - 1 for name, daily in returns.items()}
-    falls = {name: metrics.drawdowns(returns[name]) for name in (*lineup.results, "SPY")}
+class Cell(NamedTuple):
+    """A month's or a year's return."""
+
+    value: float
+    partial: bool  # the backtest lacks some of its sessions
+
+
+def write_tearsheet(
+    path: Path,
+    lineup: Lineup,
+    _factors: Any = None,
+    *,
+    walk_forward: "WalkForward | None" = None,
+    caption: str | None = None,
+) -> None:
+    """`caption` stands above the result, for what a reader must know first."""
+    colours = {name: colour(place) for place, name in enumerate(lineup.results)}
+    sheets = [_sheet(name, lineup, shade) for name, shade in colours.items()]
+    ours = {sheet["name"]: sheet["curve"] for sheet in sheets}
+    benchmarks = {
+        f"{name} (benchmark)" if name in ours else name: Curve(
+            result.equity["benchmark_returns"], {"color": INK, "width": 1.2, "dash": dash}
+        )
+        for (name, result), dash in zip(lineup.benchmarks.items(), cycle(DASHES))
+    }
+    controls = {
+        name: Curve(control.returns, {"color": GREY, "width": 1.4, "dash": dash})
+        for (name, control), dash in zip(lineup.control_names.items(), cycle(DASHES))
+    }
+    folds = [charts.day_mark(fold.start) for fold in walk_forward.folds[1:]] if walk_forward else []
     write_page(
         path,
         "tearsheet.html",
-        title=", ".join(lineup.results),
-        first=first,
-        caveats=caveats_of_all(lineup.summaries),
-        table=lineup.table(),
+        caption=caption,
+        lineup=lineup,
+        walk_forward=walk_forward,
+        sheets=sheets,
+        colours=colours,
+        shared=_shared([sheet["facts"] for sheet in sheets]),
+        growth=charts.growth(ours | controls | benchmarks, folds),
+        drawdowns=charts.drawdowns(ours | benchmarks),
+        is_long=charts.is_long(ours),
         regimes=REGIME_COLOURS,
-        equity=lines(growth, styles, shapes=regime_bands(first), height=440),
-        drawdowns=lines(falls, styles, height=280),
-        sheets=[_sheet(name, lineup, factors) for name in lineup.results],
-        has_factors=factors is not None,
+        months=month_abbr[1:],
         min_months=MIN_MONTHS,
-        number=number,
     )
 
 
-def _curves(lineup: Lineup) -> tuple[dict[str, pd.Series], dict[str, dict[str, Any]]]:
-    curves: dict[str, tuple[pd.Series, dict[str, Any]]] = {}
-    for place, (name, result) in enumerate(lineup.results.items()):
-        shade = colour(place + bool(place))  # the second colour is grey, like the controls
-        curves[name] = result.returns, {"color": shade, "width": 2.2}
-        if 0 < lineup.summaries[name]["exposure"] < FULLY_INVESTED:
-            matched = at_exposure(lineup.controls[name], result)
-            curves[
-                f"{EQUAL} at the exposure of {name}" if len(lineup.results) > 1 else f"{EQUAL} {MATCHED}"
-            ] = matched, {"color": shade, "width": 1.2, "dash": "dot"}
-    for place, (name, control) in enumerate(lineup.control_names.items()):
-        curves[name] = (
-            control.returns,
-            {"color": GREY, "width": 1.5, "dash": DASHES[place % len(DASHES)]},
-        )
-    spy = next(iter(lineup.results.values())).equity["benchmark_returns"]
-    curves["SPY"] = spy, {"color": INK, "width": 1.2}
-    return {name: curve[0] for name, curve in curves.items()}, {
-        name: curve[1] for name, curve in curves.items()
-    }
+def _shared(facts: list[dict[str, str]]) -> dict[str, str]:
+    return {name: fact for name, fact in facts[0].items() if all(other.get(name) == fact for other in facts)}
 
 
-def _sheet(name: str, lineup: Lineup, factors: pd.DataFrame | None) -> dict[str, Any]:
+def _sheet(name: str, lineup: Lineup, shade: str) -> dict[str, Any]:
+    """All that the page says of one strategy."""
     result, control = lineup.results[name], lineup.controls[name]
+    curves = {
+        name: Curve(result.returns, {"color": shade, "width": 2.2}),
+        EQUAL: Curve(control.returns, {"color": GREY, "width": 1.4}),
+    }
+    if name in lineup.matched:
+        curves[MATCHED] = Curve(lineup.matched[name]["returns"], {"color": GREY, "width": 1.4, "dash": "dot"})
+    benchmark = Curve(result.equity["benchmark_returns"], {"color": INK, "width": 1.2})
+    curves[f"{name} (benchmark)" if name == result.benchmark else result.benchmark] = benchmark
+    factors = factors_for(result)
     return {
         "name": name,
-        "summary": lineup.summaries[name],
-        "settings": _changed(result),
-        "edge": describe_edge(edge_over(result.returns, at_exposure(control, result)), len(result.returns)),
-        "sharpe": sharpe_interval(result.returns),
-        "factors": fit_factors(result.returns, factors),
-        "months": monthly_table(result.returns),
-        "exposure": exposure(result),
-        "trading": trading(result) if result.fills else None,
-        "holdings": holdings(result) if result.fills else None,
-        "held": f"{min(HOLDINGS, result.targets.shape[1])} largest of {result.targets.shape[1]}",
+        "colour": shade,
+        "benchmark": result.benchmark,
+        "summary": shown(lineup.summaries[name] | {"sessions": len(result.returns)}),
+        "control": metrics.performance(control.returns, control.excess_returns),
+        "verdict": lineup.verdicts[name],
+        "facts": describe_run(result),
+        "settings": changed_settings(result),
+        "curve": curves[name],
+        "growth": charts.growth(curves, charts.regime_bands(result)),
+        "is_long": charts.is_long(curves),
+        "has_regimes": any(decision.regime for _, decision in result.rebalances),
+        "sharpe": sharpe_interval(result.excess_returns),
+        "has_factors": factors is not None,
+        "factors": fit_factors(result.excess_returns, factors),
+        "years": calendar_returns(result),
+        "exposure": charts.exposure(result, shade),
+        "trading": charts.trading(result, shade) if result.fills else None,
+        "holdings": charts.holdings(result, shade) if result.fills else None,
+        "ever_held": result.targets.shape[1],
+        "most_shown": charts.HOLDINGS,
         "forecasts": [
             {
                 "part": part,
                 "judged": judged,
-                "correlations": correlations(judged),
-                "calibration": calibration(judged),
-                "importances": importances(judged) if len(judged.importances) else None,
+                "correlations": charts.correlations(judged, shade),
+                "calibration": charts.calibration(judged, shade),
+                "importances": charts.by_feature(judged.importances, shade, ".1~%"),
+                "logistic_weights": charts.by_feature(judged.logistic_weights, shade, ".2~f"),
             }
             for part, judged in judge_forecasts(result).items()
         ],
-        "pictures": strategy_drawings(result),
+        "drawings": strategy_drawings(result),
     }
 
 
-def _changed(result: Backtest) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in material(result.settings.public()).items()
-        if name != "strategy" and getattr(result.settings, name) != Settings.model_fields[name].default
-    }
-
-
-def lines(series: Mapping[str, pd.Series], styles: Mapping[str, dict[str, Any]], **layout: Any) -> Figure:
-    traces = [_trace(values, name, mode="lines", line=styles[name]) for name, values in series.items()]
-    return {"data": traces, "layout": {"hovermode": "x unified", "yaxis": PERCENT, **layout}}
-
-
-def regime_bands(result: Backtest) -> list[dict[str, Any]]:
-    """A band from each rebalance that found a new regime to the next."""
-    rebalances = [(run.started_at.date(), decision.regime) for run, decision in result.rebalances]
-    firsts = [next(spell) for _, spell in groupby(rebalances, key=lambda rebalance: rebalance[1])]
-    ends = [*(day for day, _ in firsts[1:]), result.end]
-    band = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "opacity": 0.1, "layer": "below"}
-    return [
-        band | {"x0": str(day), "x1": str(end), "fillcolor": REGIME_COLOURS[regime], "line": {"width": 0}}
-        for (day, regime), end in zip(firsts, ends, strict=True)
-        if regime
-    ]
-
-
-def monthly_table(returns: pd.Series) -> dict[str, Any]:
-    """For the template: each year's twelve returns (None outside the backtest), then the year's."""
-    years = {}
-    for year, months in metrics.monthly_returns(returns).groupby(lambda day: day.year):
-        by_month = dict(zip(months.index.month, months, strict=True))
-        years[year] = [*(by_month.get(month) for month in range(1, 13)), (1 + months).prod() - 1]
-    return {"header": [*month_abbr[1:], "Year"], "years": years}
-
-
-def exposure(result: Backtest) -> Figure:
-    trace = _trace(result.equity["exposure"], "invested", mode="lines", fill="tozeroy", line={"width": 1})
-    return {"data": [trace], "layout": {"height": 260, "yaxis": PERCENT | {"range": [0, 1.02]}}}
-
-
-def trading(result: Backtest) -> Figure:
-    days = result.trades.groupby("date")[["value", "fee"]].sum()
-    share = days["value"] / result.equity["equity"].reindex(days.index)
-    costs = _trace(days["fee"].cumsum(), "costs so far", mode="lines", yaxis="y2")
-    dollars = {"overlaying": "y", "side": "right", "tickprefix": "$", "showgrid": False, "automargin": True}
-    return {
-        "data": [
-            _trace(share, "bought and sold, of equity", type="bar", marker={"color": GREY}),
-            costs | {"line": {"color": colour(2), "shape": "hv"}},
-        ],
-        "layout": {
-            "height": 260,
-            "yaxis": PERCENT,
-            "yaxis2": dollars | {"rangemode": "tozero", "tickmode": "auto"},
-        },
-    }
-
-
-def holdings(result: Backtest) -> Figure:
-    """The largest on average, at the top."""
-    targets = result.targets[result.targets.mean().nlargest(HOLDINGS).index[::-1]]
-    trace = {
-        "type": "heatmap",
-        "x": [*_days(targets), str(result.end + pd.Timedelta(days=1))],  # the edges of the cells
-        "y": [plain_text(symbol) for symbol in targets],
-        "z": targets.T.round(4).to_numpy().tolist(),
-        "zmin": 0,
-        "colorscale": [[0, "#ffffff"], [1, "#1d4ed8"]],
-        "colorbar": {"tickformat": ".1~%", "thickness": 10, "outlinewidth": 0},
-        "ygap": 1,
-        "hovertemplate": "%{y}: %{z:.1%}<extra></extra>",
-    }
-    axis = {"type": "category", "dtick": 1, "showgrid": False}
-    return {"data": [trace], "layout": {"height": 110 + 16 * targets.shape[1], "yaxis": axis}}
-
-
-def correlations(forecasts: Forecasts) -> Figure:
-    return {
-        "data": [_trace(forecasts.correlations, "rank correlation", type="bar")],
-        "layout": {"height": 280},
-    }
-
-
-def calibration(forecasts: Forecasts) -> Figure:
-    said, won = (forecasts.calibration[name].round(4).tolist() for name in ("probability", "won"))
-    ideal = {"x": said, "y": said, "mode": "lines", "name": "ideal", "line": {"color": GREY, "dash": "dash"}}
-    axes = {
-        "xaxis": PERCENT | {"title": {"text": "probability given"}},
-        "yaxis": PERCENT | {"title": {"text": "beat the median"}},
-    }
-    seen = {"x": said, "y": won, "mode": "lines+markers", "name": "seen"}
-    return {"data": [seen, ideal], "layout": {"height": 280, **axes}}
-
-
-def importances(forecasts: Forecasts) -> Figure:
-    names = [plain_text(str(name)) for name in forecasts.importances.index]
-    trace = {"type": "bar", "orientation": "h", "x": forecasts.importances.round(4).tolist(), "y": names}
-    return {"data": [trace], "layout": {"height": 60 + 22 * len(names), "xaxis": PERCENT}}
-
-
-def _trace(series: pd.Series, name: str, **style: Any) -> Figure:
-    return {"x": _days(series), "y": series.round(4).tolist(), "name": plain_text(name), **style}
-
-
-def _days(table: pd.Series | pd.DataFrame) -> list[str]:
-    return table.index.to_numpy().astype("datetime64[D]").astype(str).tolist()
+def calendar_returns(result: Backtest) -> dict[int, list[Cell | None]]:
+    """By year: its return, the benchmark's, and then each month's, which is None outside the backtest."""
+    sessions = calendar.sessions(date(result.start.year, 1, 1), date(result.end.year, 12, 31))
+    missed = pd.DatetimeIndex([day for day, _, _ in sessions]).difference(result.equity.index)
+    partial = set(zip(missed.year, missed.month, strict=True))
+    years: dict[int, list[Cell | None]] = {}
+    for year, days in result.equity[["returns", "benchmark_returns"]].groupby(result.equity.index.year):
+        months = {
+            end.month: Cell(value, (year, end.month) in partial)
+            for end, value in metrics.monthly_returns(days["returns"]).items()
+        }
+        whole = [Cell(value, year in missed.year) for value in (1 + days).prod() - 1]
+        years[year] = [*whole, *map(months.get, range(1, 13))]
+    return years

@@ -12,6 +12,9 @@ from bot.logs import quiet
 from bot.paths import user_path
 from bot.reports.dashboard import write_dashboard
 from bot.reports.status import read_status
+from bot.reports.tearsheet import write_tearsheet
+from bot.research.backtest import run_backtest
+from bot.research.lineup import line_up
 from bot.settings import Settings
 from bot.simulation.history import run_history
 from bot.wiring import past_bot
@@ -32,6 +35,7 @@ def users_home() -> Path:
 
 def run_demo(home: Path, progress: Progress) -> dict[str, Any]:
     folder = home / "demo"
+    report, dashboard = folder / "report.html", folder / "dashboard.html"
     # Defaults alone: built the usual way, settings would take in the environment's.
     settings = Settings.model_construct(home=folder, data=str(folder / "market"), universe="all")
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -41,9 +45,17 @@ def run_demo(home: Path, progress: Progress) -> dict[str, Any]:
         with past_bot(settings, START, END) as bot, quiet():
             assert bot.clock
             run_history(bot.trader, bot.clock, START, END, daily=False, progress=progress)
-            write_dashboard(folder / "report.html", bot.ledger, caption=CAPTION)
+            write_dashboard(dashboard, bot.ledger, caption=CAPTION)
             status = read_status(bot.ledger)
-    return status | {"synthetic": True, "home": str(folder), "report": str(folder / "report.html")}
+            # The same decider hands the backtest the decisions that it has just made.
+            backtest = run_backtest(settings, START, END, decider=bot.trader.decider)
+            write_tearsheet(report, line_up([backtest]), caption=CAPTION)
+    return status | {
+        "synthetic": True,
+        "home": str(folder),
+        "report": str(report),
+        "dashboard": str(dashboard),
+    }
 
 
 def _clear(settings: Settings) -> None:
