@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from bot.given import Given
 from bot.paths import user_path
 from bot.settings import Settings
 from broker.base import AccessDenied, BrokerUnavailable
@@ -28,6 +29,8 @@ def data_path(settings: Settings) -> Path | None:
 
 
 def open_source(settings: Settings, progress: Progress | None = None) -> Source:
+    if isinstance(settings.data, Given):
+        return settings.data.value
     if path := data_path(settings):
         return Files(path, progress)
     folder = settings.home / "cache"

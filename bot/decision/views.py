@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from datetime import date, timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from storage.market.caps import share_out
 from storage.market.market import BENCHMARK, FACTORS, FIELDS, Market
 from strategies.base import Strategy
+from strategies.errors import StrategyError
 from strategies.view import MarketView
 
 # Kenneth French's library posts a month's factors four to seven weeks after it ends.
@@ -25,32 +28,46 @@ def build_view(
     history: int,
     lookback: Mapping[str, int] = Strategy.lookback,
 ) -> MarketView:
-    """`symbols`, in the market's spelling, over the `history` sessions that end on `as_of`."""
+    """`symbols`, in the market's spelling, over the `history` sessions that end on `as_of`.
+
+    Levels are those of `as_of`: no later split is in them, and the last adjusted close equals the close.
+    """
     stop = market.rows_through(as_of)
-    rows = slice(max(stop - history, 0), stop)
     columns = np.array([market.columns[symbol] for symbol in symbols], dtype=int)
-    index, names = (
-        pd.DatetimeIndex(market.dates[rows].astype("datetime64[s]")),
-        pd.Index(symbols, dtype=object),
-    )
+    index = pd.DatetimeIndex(market.dates[max(stop - history, 0) : stop].astype("datetime64[s]"))
+    names = pd.Index(symbols, dtype=object)
 
-    def field(name: str) -> Any:
-        if (sessions := lookback.get(name, history)) == 0:
-            return UNREAD
-        if name == "caps":
-            return pd.Series(_caps(market, columns, stop), names)
-        if name == "sectors":
-            return pd.Series([market.sectors.get(symbol, np.nan) for symbol in symbols], names, dtype=object)
-        if name == "factors":
-            return _published(NO_FACTORS if market.factors is None else market.factors, as_of)
-        table = getattr(market, name)[rows][-sessions:].take(columns, axis=1)
-        return pd.DataFrame(
-            table, index if len(table) == len(index) else index[-sessions:], names, copy=False
-        )
+    def bars(name: str) -> pd.DataFrame:
+        table = _at_own_level(market, name, as_of, min(lookback.get(name, history), history), columns)
+        return pd.DataFrame(table, index[len(index) - len(table) :], names, copy=False)
 
-    benchmark = pd.Series(market.adj_close[rows, market.columns[BENCHMARK]].copy(), index)
-    fields = {name: field(name) for name in (*FIELDS, "caps", "sectors", "factors")}
+    def benchmark() -> pd.Series:
+        if BENCHMARK not in market.columns:
+            raise StrategyError("view.benchmark is SPY's prices, and the data has none. Add SPY to it.")
+        column = np.array([market.columns[BENCHMARK]])
+        return pd.Series(_at_own_level(market, "adj_close", as_of, history, column)[:, 0], index)
+
+    fields: dict[str, Any] = {name: partial(bars, name) for name in FIELDS} | {
+        "caps": lambda: pd.Series(_caps(market, columns, as_of), names),
+        "sectors": lambda: pd.Series([market.sectors.get(s, np.nan) for s in symbols], names, dtype=object),
+        "factors": lambda: _published(NO_FACTORS if market.factors is None else market.factors, as_of),
+    }
+    fields |= {name: UNREAD for name in fields if lookback.get(name) == 0}
     return MarketView(as_of, trade_date, benchmark=benchmark, **fields)
+
+
+def _at_own_level(market: Market, name: str, as_of: date, sessions: int, columns: np.ndarray) -> np.ndarray:
+    """Takes out the splits and dividends that came after `as_of`, which would tell who is going to rise."""
+    table, shares = market.as_seen(name, as_of, sessions, columns), market.splits_after(as_of)[columns]
+    if name == "adj_close" and len(table):
+        last = market.as_seen("close", as_of, 1, columns)[0] * shares
+        table /= np.nan_to_num(table[-1], nan=1)
+        table *= np.nan_to_num(last, nan=1)
+    elif name == "volume":
+        table /= shares
+    else:
+        table *= shares
+    return table
 
 
 def _published(factors: pd.DataFrame, as_of: date) -> pd.DataFrame:
@@ -60,16 +77,12 @@ def _published(factors: pd.DataFrame, as_of: date) -> pd.DataFrame:
     )
 
 
-def _caps(market: Market, columns: np.ndarray, stop: int) -> np.ndarray:
+def _caps(market: Market, columns: np.ndarray, as_of: date) -> np.ndarray:
     """The last snapshot, moved by each stock's price since."""
-    caps = np.full(len(market.symbols), np.nan)
-    if market.caps is None or not (
-        taken := market.caps.index.searchsorted(market.dates[stop - 1], side="right")
-    ):
-        return caps[columns]
+    if market.caps is None or not (taken := market.caps.index.searchsorted(np.datetime64(as_of), "right")):
+        return np.full(len(columns), np.nan)
     snapshot = market.caps.iloc[taken - 1]
-    for symbol, cap in zip(snapshot.index.tolist(), snapshot.tolist(), strict=True):
-        if cap > 0 and symbol in market.columns:
-            caps[market.columns[symbol]] = cap
+    caps = share_out(snapshot, [market.symbols[column] for column in columns], market.tickers)
     then = market.rows_through(snapshot.name.date()) - 1
-    return (caps * market.close[stop - 1] / (market.close[then] if then >= 0 else np.nan))[columns]
+    now = market.as_seen("close", as_of, 1, columns)[0]
+    return caps * now / (market.close[then, columns] if then >= 0 else np.nan)

@@ -1,8 +1,11 @@
 """Market caps that count each company once."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import pandas as pd
 
-from storage.market.symbols import KNOWN
+from storage.market.symbols import KNOWN, Tickers
 
 SHARE_CLASSES = (
     ("GOOGL", "GOOG"),
@@ -23,3 +26,15 @@ def count_once(caps: pd.DataFrame) -> pd.DataFrame:
         columns = [column[name] for symbol in classes for name in KNOWN.names(symbol) if name in column]
         values[:, columns] /= (values[:, columns] > 0).sum(axis=1, keepdims=True).clip(min=1)
     return pd.DataFrame(values, caps.index, caps.columns)
+
+
+def share_out(snapshot: pd.Series, symbols: Sequence[str], tickers: Tickers) -> np.ndarray:
+    """The caps of `symbols`, with each company's shared among those of its classes that are among them."""
+    given = zip(snapshot.index.tolist(), snapshot.tolist(), strict=True)
+    caps = {tickers.today(symbol): cap for symbol, cap in given if cap > 0}
+    companies = [tickers.today(symbol) for symbol in symbols]
+    for classes in SHARE_CLASSES:
+        whole = sum(caps.get(name, 0) for name in classes) or np.nan
+        present = set(classes).intersection(companies)
+        caps |= {name: whole / len(present) for name in present}
+    return np.array([caps.get(company, np.nan) for company in companies])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from storage.market.symbols import KNOWN, Tickers
 
 BENCHMARK = "SPY"
 FIELDS = ("open", "high", "low", "close", "adj_close", "volume")
+PRICES = FIELDS[:5]
 EXTRAS = ("caps", "factors")
 FACTORS = ("Mkt-RF", "SMB", "HML", "RMW", "CMA", "RF")
 Progress = Callable[[int, int], None]  # called with the steps done and the steps in all
@@ -23,6 +24,42 @@ class Split(NamedTuple):
     symbol: str
     day: date  # the ex-date
     ratio: float  # new shares per old
+
+
+Outcome = Literal["repaired", "missing", "kept"]
+
+
+class Fault(NamedTuple):
+    """Something wrong with a symbol's bars, and what became of them. A doubt is kept as it is."""
+
+    symbol: str
+    day: date
+    problem: str
+    outcome: Outcome
+    size: float  # of the error, as the logarithm of a ratio
+    last: date  # of the bars that it covers
+
+    def __str__(self) -> str:
+        return f"{self.symbol} on {self.day}: {self.verdict}"
+
+    @property
+    def verdict(self) -> str:
+        outcomes = {
+            "repaired": "repaired",
+            "missing": "treated as missing",
+            "kept": "kept, as it may be real",
+        }
+        return f"{self.problem} ({outcomes[self.outcome]})"
+
+
+class Unconfirmed(NamedTuple):
+    """A bar as it looked until later bars showed it to be wrong."""
+
+    symbol: str
+    day: date
+    exposed: date  # the first close that shows the fault
+    base: date  # a sound bar nearby
+    multiples: tuple[float, ...]  # of the PRICES of `base`, so that they hold on any scale
 
 
 @dataclass(frozen=True)
@@ -42,7 +79,8 @@ class Membership:
 class Market:
     """Each field is a float64 array with a row per date and a column per symbol; NaN where there is no bar.
 
-    Prices and volume are split-adjusted. `adj_close` is also dividend-adjusted.
+    Prices and volume are split-adjusted. `adj_close` is also dividend-adjusted. The tables are mended with
+    all that is known, for fills and valuation. A decision reads them through `as_seen`.
     """
 
     dates: np.ndarray  # datetime64[D], ascending
@@ -62,6 +100,9 @@ class Market:
     failed: frozenset[str] = frozenset()  # asked for, but the download failed
     notes: tuple[str, ...] = ()  # what the user should know about this data
     tickers: Tickers = KNOWN  # with the source's own renames
+    splits_unlisted: frozenset[str] = frozenset()  # the source does not say when, or whether, these split
+    faults: tuple[Fault, ...] = ()  # the largest first
+    unconfirmed: tuple[Unconfirmed, ...] = ()
 
     @cached_property
     def days(self) -> list[date]:
@@ -72,10 +113,6 @@ class Market:
         """Column by symbol, under its former and later names too."""
         own = {symbol: column for column, symbol in enumerate(self.symbols)}
         return {name: column for symbol, column in own.items() for name in self.tickers.names(symbol)} | own
-
-    @property
-    def aliases(self) -> dict[str, str]:
-        return {rename.old: rename.new for rename in self.tickers.renames}
 
     def resolve(self, symbols: Iterable[str]) -> list[str]:
         """Those that have a column, once each, in this market's spelling."""
@@ -90,6 +127,27 @@ class Market:
     def rows_through(self, day: date) -> int:
         """How many rows are dated `day` or earlier."""
         return bisect_right(self.days, day)
+
+    def as_seen(self, name: str, as_of: date, sessions: int, columns: np.ndarray) -> np.ndarray:
+        """A copy of a table's last `sessions` rows through `as_of`, less what later bars mended."""
+        stop, table = self.rows_through(as_of), getattr(self, name)
+        first = max(stop - sessions, 0)
+        seen = table[first:stop].take(columns, axis=1)
+        for bar in self.unconfirmed:
+            if bar.day <= as_of < bar.exposed and name in PRICES and bar.symbol in self.columns:
+                row, column = self.rows_through(bar.day) - 1, self.columns[bar.symbol]
+                if row >= first:
+                    base = table[max(self.rows_through(bar.base) - 1, 0), column]
+                    seen[row - first, columns == column] = base * bar.multiples[PRICES.index(name)]
+        return seen
+
+    def splits_after(self, day: date) -> np.ndarray:
+        """By column, how many of today's shares one share of that day has become."""
+        shares = np.ones(len(self.symbols))
+        for split in self.splits:
+            if split.day > day and split.symbol in self.columns:
+                shares[self.columns[split.symbol]] *= split.ratio
+        return shares
 
 
 class Source(Protocol):

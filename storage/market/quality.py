@@ -12,7 +12,7 @@ from storage.market.adjust import shows_in_prices
 from storage.market.market import BENCHMARK, Market
 from storage.wording import some
 
-WEEK, MONTH = 5, 23  # sessions; MONTH covers the time since a monthly decision
+WEEK, MONTH, YEAR = 5, 23, 252  # sessions; MONTH covers the time since a monthly decision
 JUMP = 0.3
 MOST_FAILING = 0.1
 
@@ -26,14 +26,16 @@ class Quality:
 
 
 def check(market: Market, symbols: Sequence[str], as_of: date) -> Quality:
-    """Judge `symbols` and the benchmark on bars up to `as_of`, never on later ones."""
+    """Judge `symbols`, and SPY unless the source has none, on bars up to `as_of`: never on later ones."""
     stop, columns = market.rows_through(as_of), market.columns
-    if not stop or market.days[stop - 1] != as_of or BENCHMARK not in columns:
-        ends = f" (its last is on {market.days[stop - 1]})" if stop and BENCHMARK in columns else ""
-        why = f"the data has no bar for {BENCHMARK} on {as_of}{ends}"
+    lost = BENCHMARK not in columns and BENCHMARK in market.failed
+    if not stop or market.days[stop - 1] != as_of or lost:
+        ends = f" (its last is on {market.days[stop - 1]})" if stop and not lost else ""
+        whose = "" if BENCHMARK in market.unknown else f" for {BENCHMARK}"
+        why = f"the data has no bar{whose} on {as_of}{ends}"
         return Quality([], dict.fromkeys(symbols, f"no bar on {as_of}"), {}, why)
 
-    recent = _Recent(market, stop, [columns[s] for s in (*symbols, BENCHMARK) if s in columns])
+    recent = _Recent(market, as_of, [columns[s] for s in (*symbols, BENCHMARK) if s in columns])
     faults, fresh = recent.faults()
     bad, failing = {}, []
     for symbol in symbols:
@@ -50,7 +52,7 @@ def check(market: Market, symbols: Sequence[str], as_of: date) -> Quality:
 
     # Symbols that have long had no prices are a gap in coverage, which waiting will not close.
     defer, live = None, len(sound) + len(failing)
-    if columns[BENCHMARK] in faults:
+    if columns.get(BENCHMARK) in faults:
         defer = f"{BENCHMARK}, the benchmark, has bad data: {faults[columns[BENCHMARK]]}"
     elif len(failing) > MOST_FAILING * live:
         defer = f"{len(failing)} of {live} symbols failed to download or went bad this week: {some(failing)}"
@@ -62,16 +64,20 @@ def check(market: Market, symbols: Sequence[str], as_of: date) -> Quality:
 class _Recent:
     """The last month of some columns. Findings are keyed by the market's column."""
 
-    def __init__(self, market: Market, stop: int, columns: list[int]) -> None:
-        rows = slice(max(stop - MONTH - 1, 0), stop)
-        self.market, self.columns, self.days = market, columns, market.days[rows]
-        picked = np.array(columns)
-        self.close = market.close[rows].take(picked, axis=1)
-        self.adjusted = market.adj_close[rows].take(picked, axis=1)
+    def __init__(self, market: Market, as_of: date, columns: list[int]) -> None:
+        picked = np.array(columns, dtype=int)
+        self.market, self.columns = market, columns
+        self.days = market.days[: market.rows_through(as_of)][-MONTH - 1 :]
+        self.close = market.as_seen("close", as_of, MONTH + 1, picked)
+        self.adjusted = market.as_seen("adj_close", as_of, MONTH + 1, picked)
         self.priced = (self.close > 0) & (self.adjusted > 0) & np.isfinite(self.close + self.adjusted)
         week = self.close[-WEEK - 1 :]
         self.flat = (week == week[-1]).all(axis=0) & (len(week) > WEEK)
-        self.untraded = (market.volume[rows][-WEEK:].take(picked, axis=1) == 0).all(axis=0)
+        self.untraded = (market.as_seen("volume", as_of, WEEK, picked) == 0).all(axis=0)
+        # A mutual fund never reports a trade.
+        self.untraded[self.untraded] = (market.as_seen("volume", as_of, YEAR, picked[self.untraded]) > 0).any(
+            axis=0
+        )
 
     def faults(self) -> tuple[dict[int, str], set[int]]:
         """Why each bad column is bad, and which of them went bad within the last week."""

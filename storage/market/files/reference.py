@@ -55,6 +55,10 @@ class Reference:
         return self._sheet("actions.csv")
 
     @cached_property
+    def acting(self) -> set[str]:
+        return set() if self._actions is None else set(cells.symbols(self._actions, 1)[1])
+
+    @cached_property
     def splits(self) -> list[Split]:
         if self._actions is None:
             return []

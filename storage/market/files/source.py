@@ -50,6 +50,7 @@ class Files:
             caps=reference.caps,
             factors=reference.factors,
             tickers=reference.tickers,
+            splits_unlisted=self._splits_unlisted(bars),
             unknown=frozenset(symbol for symbol in absent if seen.isdisjoint(self._names(symbol))),
         )
         splits = {
@@ -71,6 +72,17 @@ class Files:
         opens = dict(zip(bars.symbols, bars.tables["open"].ravel().tolist(), strict=True))
         found = ((s, opens.get(name, 0)) for s in symbols for name in reversed(self._names(s)))
         return {symbol: price for symbol, price in found if price > 0}
+
+    def _splits_unlisted(self, bars: adjust.Bars) -> frozenset[str]:
+        """A file lists splits in a column, or in actions.csv unless that names none of its many symbols."""
+        listed, acting = {split.symbol for split in bars.splits}, self._reference.acting
+        for file in self._files:
+            if "split" in file.fields or (
+                self._reference.lists_actions
+                and (len(self._files) == 1 or len(file.symbols) == 1 or not acting.isdisjoint(file.symbols))
+            ):
+                listed |= file.symbols
+        return frozenset(bars.symbols) - listed
 
     def _names(self, symbol: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys((symbol, *self._reference.tickers.names(symbol))))

@@ -7,8 +7,9 @@ import pytest
 from bot.decision.decider import build_decider
 from bot.decision.views import build_view
 from bot.settings import load_settings
-from storage.market.market import FIELDS
-from storage.market.synthetic import InMemory
+from storage.market.files.source import Files
+from storage.market.market import FIELDS, Split
+from storage.market.synthetic import InMemory, synthetic_market
 
 AS_OF, NEXT = date(2022, 6, 30), date(2022, 7, 1)
 
@@ -34,3 +35,32 @@ def test_caps_are_the_last_snapshot_moved_by_price_however_little_is_loaded(mark
     assert build_view(loaded, ["SYN001"], AS_OF, NEXT, 5).caps["SYN001"] == pytest.approx(
         market.caps.iloc[0, 1] * moved
     )
+
+
+def test_a_view_is_at_the_levels_of_its_own_day(market):
+    later = replace(market, splits=(Split("SYN001", AS_OF, 2), Split("SYN001", NEXT, 4)))
+    view, row = build_view(later, ["SYN001"], AS_OF, NEXT, 100), market.rows_through(AS_OF) - 1
+    assert view.close.iloc[-1, 0] == view.adj_close.iloc[-1, 0] == market.close[row, 1] * 4
+    assert (view.open.iloc[-1, 0], view.volume.iloc[-1, 0]) == (
+        market.open[row, 1] * 4,
+        market.volume[row, 1] / 4,
+    )
+    gain = market.adj_close[row, 1] / market.adj_close[row - 99, 1]
+    assert view.adj_close.iloc[-1, 0] / view.adj_close.iloc[0, 0] == pytest.approx(gain)
+    assert view.benchmark.iloc[-1] == market.close[row, -1]
+
+
+def test_apple_closed_at_364_80_before_its_split(real_data):
+    day = date(2020, 6, 30)
+    market = Files(real_data).load(["AAPL", "TWTR"], date(2020, 6, 1), day)
+    view = build_view(market, ["AAPL"], day, date(2020, 7, 1), 5)
+    found = [frame.iloc[-1, 0] for frame in (view.close, view.adj_close, view.volume)]
+    assert found == pytest.approx([364.80, 364.80, 35_055_800])
+    assert market.splits_unlisted == {"TWTR"}
+
+
+@pytest.mark.parametrize(("symbols", "caps"), [(["GOOG", "GOOGL"], [200, 200]), (["GOOGL"], [400])])
+def test_a_company_counts_once_whichever_class_the_snapshot_has(symbols, caps):
+    market = synthetic_market(AS_OF, NEXT, ["GOOG", "GOOGL"])
+    market = replace(market, caps=market.caps[["GOOG"]] * 0 + 400)
+    assert build_view(market, symbols, AS_OF, NEXT, 1).caps.tolist() == pytest.approx(caps)
