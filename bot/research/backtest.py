@@ -34,6 +34,7 @@ class Backtest:
     profits: dict[str, float]  # by part of a blend
     deferred: list[date]  # sessions on which a due rebalance had to wait for sound data
     delisted: list[str]  # holdings whose bars stopped for good, and became cash
+    tuned: bool = False  # its settings were chosen for how they did on these same dates
 
     def __repr__(self) -> str:
         return f"<Backtest of {self.name}, {self.start} to {self.end}>"
@@ -112,7 +113,15 @@ class Backtest:
         return frame.astype({"as_of": "datetime64[s]"})
 
     def summary(self) -> dict[str, Any]:
-        """The figures that `backtest --json` prints."""
+        """What `backtest --json` prints."""
+        rebalances = [
+            {"date": run.started_at.date(), "as_of": d.as_of, "regime": d.regime, "targets": run.targets}
+            for run, d in self.rebalances
+        ]
+        return self.figures() | {"rebalances": rebalances}
+
+    def figures(self) -> dict[str, Any]:
+        """The summary without its list of rebalances."""
         decisions = [decision for _, decision in self.rebalances]
         fallbacks = Counter(part.fallback for d in decisions for part in d.parts if part.fallback)
         return {
@@ -139,10 +148,6 @@ class Backtest:
                 for symbol, why in decision.warnings.items()
                 if symbol in before.targets
             },
-            "rebalances": [
-                {"date": run.started_at.date(), "as_of": d.as_of, "regime": d.regime, "targets": run.targets}
-                for run, d in self.rebalances
-            ],
         }
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bot.formats import MISSING, money, number, percent
 from bot.research import caveats, metrics
-from bot.research.audit.lookahead import check_lookahead
+from bot.research.audit.lookahead import LookAhead, check_lookahead
 from bot.research.backtest import Backtest
 from bot.research.controls import control_key, diluted, equal_weight
 from bot.research.edge import MIN_SESSIONS
@@ -41,7 +41,7 @@ class Lineup:
 
     @cached_property
     def summaries(self) -> dict[str, dict[str, Any]]:
-        return {name: result.summary() for name, result in self.results.items()}
+        return {name: result.figures() for name, result in self.results.items()}
 
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
@@ -148,6 +148,10 @@ def _verdict(result: Backtest, control: Backtest) -> Verdict:
     verdict = judge(result, control)
     if verdict.key != "edge":
         return verdict
+    if result.tuned:
+        return replace(
+            verdict, lookahead=LookAhead([], [], ["Its settings were chosen on these same dates."])
+        )
     test = check_lookahead(result.settings, result.decider.loader.source, result.start, result.end)
     return replace(verdict, lookahead=test)
 

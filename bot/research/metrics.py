@@ -72,13 +72,17 @@ def monthly_returns(returns: pd.Series) -> pd.Series:
     return (1 + returns).resample("ME").prod() - 1
 
 
+def total_return(returns: pd.Series) -> float:
+    return float(np.prod(1 + returns.to_numpy()) - 1)
+
+
 def performance(returns: pd.Series, excess: pd.Series) -> dict[str, float | None]:
     """A figure that is undefined is None: the Sharpe ratio of cash, or a yearly return in under a year."""
     values, over = returns.to_numpy(), excess.to_numpy()
-    growth = np.prod(1 + values)
+    total = total_return(returns)
     return {
-        "total_return": float(growth - 1),
-        "cagr": float(growth ** (YEAR / len(values)) - 1) if len(values) >= SHORTEST_YEAR else None,
+        "total_return": total,
+        "cagr": (1 + total) ** (YEAR / len(values)) - 1 if len(values) >= SHORTEST_YEAR else None,
         "volatility": _deviation(values) * YEAR**0.5,
         "sharpe": sharpe(over),
         "sortino": _ratio(over.mean() * YEAR**0.5, np.sqrt(np.mean(np.minimum(over, 0) ** 2))),

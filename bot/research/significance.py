@@ -6,6 +6,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from bot.research import metrics
 from bot.research.edge import FLAT, MIN_SESSIONS, YEAR, Edge, Estimate, measure_edge
 
 DRAWS = 2000
@@ -42,6 +43,24 @@ def deflated_sharpe(
         by_luck = (variance / year) ** 0.5 * best
     spread = max(1 - skew * daily + (kurtosis - 1) / 4 * daily**2, FLAT) ** 0.5
     return normal.cdf((daily - by_luck) * (days - 1) ** 0.5 / spread)
+
+
+def deflated_sharpe_of_first(returns: pd.DataFrame) -> float | None:
+    """Where the first column was chosen among all of them. None if it is flat, or under three months."""
+    first, ratios = (
+        returns.iloc[:, 0],
+        pd.Series([metrics.sharpe(column) or 0.0 for column in returns.to_numpy().T]),
+    )
+    if len(first) < MIN_SESSIONS or first.std() < FLAT:
+        return None
+    return deflated_sharpe(
+        ratios[0],
+        days=len(first),
+        trials=len(ratios),
+        variance=ratios.var() if len(ratios) > 1 else 0.0,
+        skew=first.skew(),
+        kurtosis=first.kurt() + 3,
+    )
 
 
 def overfitting_probability(returns: pd.DataFrame) -> float | None:

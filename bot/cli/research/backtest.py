@@ -78,7 +78,7 @@ def show_backtests(lineup: Lineup) -> None:
         tracking = f" and a tracking error of {percent(summary['tracking_error'])} to {result.benchmark}"
         say(
             f"\n{name} ended at {money(summary['final_equity'])} after "
-            f"{count(len(summary['rebalances']), 'rebalance')}, with {percent(1 - summary['exposure'])} in "
+            f"{count(len(result.rebalances), 'rebalance')}, with {percent(1 - summary['exposure'])} in "
             f"cash on average{tracking if len(result.returns) >= MIN_SESSIONS else ''}."
         )
         if verdict := verdicts.get(name):

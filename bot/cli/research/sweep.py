@@ -1,5 +1,6 @@
 """`kellybot sweep`: a backtest for each combination of settings."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -8,13 +9,16 @@ from bot import api
 from bot.cli import options as opt
 from bot.cli.options import with_settings
 from bot.cli.output import print_json, print_table, progress_bar, say
+from bot.errors import UsageError
 from bot.formats import count, percent
-from bot.research.lineup import COLUMNS
-from bot.research.sweep.grid import parse_grid
+from bot.logs import quiet
+from bot.research.lineup import COLUMNS, Lineup, line_up
+from bot.research.sweep.grid import describe, parse_grid
+from bot.research.sweep.ranking import Ranking
 from bot.research.sweep.sweep import Sweep
+from bot.research.sweep.walk_forward import WalkForward
 from bot.settings import Settings
 
-SHOWN = ("total_return", "sharpe", "max_drawdown", "exposure")
 ROWS = 10
 
 
@@ -27,6 +31,16 @@ def sweep(
         list[str],
         typer.Option(metavar="NAME=VALUES", help="A,B,C or FIRST:LAST:STEP; repeat it for each setting."),
     ],
+    rank: Annotated[
+        str, typer.Option(metavar="FIGURE", help="What the best has: sharpe, return or tracking_error.")
+    ] = "sharpe",
+    walk_forward: Annotated[
+        str | None,
+        typer.Option(metavar="TRAIN:TEST", help="Choose on each window and trade the next, such as 3y:1y."),
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option("--report", metavar="FILE", help="Write the walk-forward test as HTML.")
+    ] = None,
     jobs: Annotated[int | None, typer.Option(min=1, help="Cores to use; all by default.")] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
@@ -41,24 +55,40 @@ def sweep(
       kellybot sweep --start 2023-02-01 --end 2025-01-02 \\
         --grid kelly_fraction=0.1,0.25,0.5 --grid top_n=5:30:5
     """
+    if report and not walk_forward:
+        raise UsageError("A sweep's report shows a walk-forward test. Add one, such as --walk-forward 3y:1y.")
+    report = report and api.report_path(report)
     with progress_bar("Sweeping") as progress:
-        where: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "fresh": fresh}
-        found = api.sweep(start, end, parse_grid(grid), settings=settings, progress=progress, **where)
-    print_json(found.summary()) if as_json else _show(found)
+        how: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "fresh": fresh}
+        how |= {"rank": rank, "walk_forward": walk_forward}
+        found = api.sweep(start, end, parse_grid(grid), settings=settings, progress=progress, **how)
+    forward, lineup = found.walk_forward, None
+    if report and forward:
+        with progress_bar("Writing the report"):
+            lineup = api.report(report, forward)
+        say(f"Wrote {report}", error=True)
+    if as_json:
+        print_json(found.summary())
+        return
+    _show(found)
+    if forward:
+        _show_walk_forward(forward, lineup)
+    if found.caveats:
+        say("\n" + "\n".join(found.caveats))
 
 
 def _show(found: Sweep) -> None:
-    summary, trials = found.summary(), found.trials
+    trials, days, keys = found.trials, found.returns.index.date, _columns(found.ranking)
     kept = f", {found.reused} of them kept from an earlier sweep" if found.reused else ""
-    say(f"{count(len(trials), 'trial')}, {summary['start']} to {summary['end']}{kept}\n")
+    say(f"{count(len(trials), 'trial')}, {days[0]} to {days[-1]}{kept}\n")
     shown = [*trials[:ROWS], *trials[ROWS:][-1:]]
     print_table(
-        ["Rank", *trials[0]["settings"], *(COLUMNS[key][0] for key in SHOWN)],
+        ["Rank", *trials[0]["settings"], *(COLUMNS[key][0] for key in keys)],
         (
             [
                 str(rank if rank <= ROWS else len(trials)),
                 *map(str, trial["settings"].values()),
-                *(COLUMNS[key][1](trial[key]) for key in SHOWN),
+                *(COLUMNS[key][1](trial[key]) for key in keys),
             ]
             for rank, trial in enumerate(shown, 1)
         ),
@@ -68,20 +98,37 @@ def _show(found: Sweep) -> None:
         say("--json lists every trial.")
     say()
     for failure in found.failed[:3]:
-        varied = ", ".join(f"{name}={value}" for name, value in failure["settings"].items())
-        say(f"Failed with {varied}: {failure['error']}")
+        say(f"Failed with {describe(failure['settings'])}: {failure['error']}")
     if len(found.failed) > 3:
         say(f"{len(found.failed) - 3} more failed.")
-    if (deflated := summary["deflated_sharpe"]) is not None:
+    if (deflated := found.deflated_sharpe) is not None:
         say(
             f"Deflated Sharpe ratio: {percent(deflated)}. That is the confidence that the best of "
-            f"{count(summary['distinct'], 'distinct result')} truly beats cash, not the market; ask for 95%."
+            f"{count(found.distinct.shape[1], 'distinct result')} truly beats equal weight of its "
+            "universe; ask for 95%."
         )
-    if (overfit := summary["overfitting_probability"]) is not None:
+    if (overfit := found.overfitting_probability) is not None:
         say(
             f"Probability of overfitting: {percent(overfit)}. That is how often the best trial in one half "
-            "of the history fell below the median in the other. From about 50% up, the ranking is no guide."
+            "of the history fell below the median in the other. Pure noise gives 15% to 78%."
         )
-    if deflated is None or overfit is None:
+    if overfit is None:
         say("Measuring overfitting takes three months in the market, and two trials that differ.")
-    say("\n" + "\n".join(found.caveats))
+
+
+def _show_walk_forward(forward: WalkForward, lineup: Lineup | None) -> None:
+    with progress_bar("Judging"), quiet():
+        lineup = lineup or line_up(forward.results, only_cheap=True)
+        verdict = lineup.verdicts.get(next(iter(forward.results)))
+    say(f"\nWalk-forward, {forward.backtest.start} to {forward.backtest.end}. {forward.description}\n")
+    header, *rows = forward.table()
+    print_table(header, rows, left=(0, 1, 2))
+    say()
+    header, *rows = lineup.table([*_columns(forward.ranking), "turnover", "costs"])
+    print_table(header, rows)
+    if verdict:
+        say(f"\nWalk-forward: {verdict.label}. {verdict.sentence}")
+
+
+def _columns(ranking: Ranking) -> list[str]:
+    return ["total_return", "sharpe", "max_drawdown", "tracking_error" if ranking.lowest_wins else "exposure"]

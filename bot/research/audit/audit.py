@@ -166,7 +166,7 @@ def run_audit(
         timing.over_control if timing and given.equity["exposure"].std() > STEADY else None,
         [run.edge for run in random if run.edge is not None],
         [run.tracking_error for run in random],
-        caveats(given.summary()),
+        caveats(given.figures()),
     )
 
 

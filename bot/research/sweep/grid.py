@@ -47,6 +47,10 @@ def combinations(grid: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(axes, map(_plain, values), strict=True)) for values in product(*axes.values())]
 
 
+def describe(varied: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in varied.items())
+
+
 def _expand(item: str) -> list[str]:
     if not (match := RANGE.fullmatch(item)):
         return [item]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,15 @@ import pandas as pd
 from pydantic import SecretStr
 
 from bot.errors import UsageError
-from bot.logs import redact
+from bot.logs import quiet, redact
 from bot.research import significance
+from bot.research.edge import MIN_SESSIONS, active_returns
 from bot.research.sweep.grid import combinations
-from bot.research.sweep.trials import FIGURES, Result, Trial, plan_trials, run_trials
+from bot.research.sweep.ranking import Ranking, parse_ranking
+from bot.research.sweep.trials import BENCHMARK_DAILY, FIGURES, Result, Trial, plan_trials, run_trials
+from bot.research.sweep.walk_forward import WalkForward, plan_windows, run_walk_forward
 from bot.research.sweep.workers import open_workers
+from bot.research.verdict import beside_controls
 from bot.settings import Settings
 from storage.atomic import replacing
 from storage.market.market import Progress
@@ -25,11 +29,17 @@ from storage.market.market import Progress
 
 @dataclass(frozen=True)
 class Sweep:
-    trials: list[dict[str, Any]]  # each one's `settings` and figures, the highest Sharpe ratio first
-    returns: pd.DataFrame  # daily, a column for each of `trials`
+    """Each frame is daily, with a column for each of `trials`."""
+
+    trials: list[dict[str, Any]]  # each one's `settings` and figures, the best first
+    ranking: Ranking
+    returns: pd.DataFrame
+    excess_returns: pd.DataFrame
+    active_returns: pd.DataFrame  # what equal weight of the trial's universe leaves unexplained
     failed: list[dict[str, Any]]
     reused: int  # results that an earlier sweep had kept
     caveats: list[str]  # the best trial's
+    walk_forward: WalkForward | None = None
 
     @property
     def table(self) -> pd.DataFrame:
@@ -41,29 +51,20 @@ class Sweep:
         firsts = {self.returns[column].to_numpy().tobytes(): column for column in self.returns.columns[::-1]}
         return self.returns[sorted(firsts.values())]
 
-    @property
+    @cached_property
     def deflated_sharpe(self) -> float | None:
-        best, sharpe = self.returns[0], self.trials[0]["sharpe"]
-        if sharpe is None or len(best) < significance.MIN_SESSIONS:
-            return None
-        ratios = pd.Series([self.trials[column]["sharpe"] or 0.0 for column in self.distinct])
-        return significance.deflated_sharpe(
-            sharpe,
-            days=len(best),
-            trials=len(ratios),
-            variance=ratios.var() if len(ratios) > 1 else 0.0,
-            skew=best.skew(),
-            kurtosis=best.kurt() + 3,
-        )
+        """Of the active returns. On raw ones, any portfolio of stocks passes in a rising market."""
+        return significance.deflated_sharpe_of_first(self.active_returns[self.distinct.columns])
 
     @cached_property
     def overfitting_probability(self) -> float | None:
-        return significance.overfitting_probability(self.distinct)
+        return significance.overfitting_probability(self.excess_returns[self.distinct.columns])
 
     def summary(self) -> dict[str, Any]:
         return {
             "start": self.returns.index[0].date(),
             "end": self.returns.index[-1].date(),
+            "rank": self.ranking.name,
             "best": self.trials[0],
             "deflated_sharpe": self.deflated_sharpe,
             "overfitting_probability": self.overfitting_probability,
@@ -72,6 +73,7 @@ class Sweep:
             "caveats": self.caveats,
             "trials": self.trials,
             "failed": self.failed,
+            "walk_forward": self.walk_forward and self.walk_forward.summary(),
         }
 
 
@@ -84,25 +86,55 @@ def run_sweep(
     jobs: int | None,
     scheduler: str | None,
     fresh: bool,
+    walk_forward: str | None = None,
+    rank: str = "sharpe",
     progress: Progress | None = None,
 ) -> Sweep:
-    trials, loaders = plan_trials(settings, combinations(grid), start, end)
+    changes, ranking = combinations(grid), parse_ranking(rank)
+    windows = [] if walk_forward is None else plan_windows(walk_forward, changes[0], start, end)
+    trials, loaders = plan_trials(settings, changes, start, end)
     _guard_secrets(trials, bool(scheduler))
+    controls = {trial.control.key: trial.control for trial in trials if trial.control}
     folder = settings.home / "sweeps"
     folder.mkdir(parents=True, exist_ok=True)
-    results = {} if fresh else {t.key: kept for t in trials if (kept := _read(folder / f"{t.key}.json"))}
-    reused = len(results)
+    keys = [] if fresh else [*(trial.key for trial in trials), *controls]
+    results = {key: kept for key in keys if (kept := _read(folder / f"{key}.json"))}
+    reused = sum(trial.key in results for trial in trials)
     with open_workers(jobs, scheduler) as workers:
-        for key, result in run_trials(
-            [t for t in trials if t.key not in results], loaders, start, end, workers
-        ):
-            results[key] = result
-            if "error" not in result:
-                with replacing(folder / f"{key}.json") as file:
-                    file.write(json.dumps(result).encode())
-            if progress:
-                progress(len(results), len(trials))
-    return _ranked(trials, results, reused)
+        for some in (trials, controls.values()):
+            missing = [trial for trial in some if trial.key not in results]
+            for key, result in run_trials(missing, loaders, start, end, workers):
+                results[key] = result
+                if "error" not in result:
+                    with replacing(folder / f"{key}.json") as file:
+                        file.write(json.dumps(result).encode())
+                if progress:
+                    progress(len(results), len(trials) + len(controls))
+
+    failed = [
+        {"settings": trial.varied, "error": redact(error)}
+        for trial in trials
+        if (error := _error(trial, results))
+    ]
+    outcomes = _outcomes([trial for trial in trials if not _error(trial, results)], results)
+    if not outcomes:
+        raise UsageError(f"No trial could run. {failed[0]['error']}")
+    forward = None
+    if windows:
+        with quiet():
+            forward = run_walk_forward(settings, windows, outcomes, loaders, ranking)
+    outcomes.sort(key=lambda outcome: ranking.order(outcome[1]))
+    return Sweep(
+        [{"settings": t.varied} | {name: results[t.key][name] for name in FIGURES} for t, _ in outcomes],
+        ranking,
+        _side_by_side(outcomes, "returns"),
+        _side_by_side(outcomes, "excess_returns"),
+        _side_by_side(outcomes, "active_returns"),
+        failed,
+        reused,
+        results[outcomes[0][0].key]["caveats"],
+        forward,
+    )
 
 
 def _guard_secrets(trials: Sequence[Trial], remote: bool) -> None:
@@ -128,15 +160,29 @@ def _read(path: Path) -> Result | None:
     return None
 
 
-def _ranked(trials: Sequence[Trial], results: Mapping[str, Result], reused: int) -> Sweep:
-    outcomes = [(trial.varied, results[trial.key]) for trial in trials]
-    failed = [{"settings": varied, "error": redact(r["error"])} for varied, r in outcomes if "error" in r]
-    ran = [(varied, result) for varied, result in outcomes if "error" not in result]
-    if not ran:
-        raise UsageError(f"No trial could run. {failed[0]['error']}")
-    ran.sort(key=lambda outcome: (outcome[1]["sharpe"] is None, -(outcome[1]["sharpe"] or 0)))
-    returns = pd.DataFrame(
-        dict(enumerate(pd.Series(r["returns"], pd.DatetimeIndex(r["days"])) for _, r in ran))
-    )
-    rows = [{"settings": varied} | {name: result[name] for name in FIGURES} for varied, result in ran]
-    return Sweep(rows, returns.fillna(0.0).rename_axis("date"), failed, reused, ran[0][1]["caveats"])
+def _error(trial: Trial, results: Mapping[str, Result]) -> str | None:
+    return results[trial.key].get("error") or (trial.control and _error(trial.control, results))
+
+
+def _outcomes(trials: Sequence[Trial], results: Mapping[str, Result]) -> list[tuple[Trial, pd.DataFrame]]:
+    """Each trial with its equity frame, which also holds the benchmark's returns and its active ones."""
+
+    @cache
+    def frame(key: str) -> pd.DataFrame:
+        return pd.DataFrame(results[key]["daily"], pd.DatetimeIndex(results[key]["days"], name="date"))
+
+    outcomes = []
+    for trial in trials:
+        assert trial.control
+        control, aim = frame(trial.control.key), results[trial.key]["aim"]
+        equity = frame(trial.key).join(control[list(BENCHMARK_DAILY)]).fillna(0.0)
+        ours, theirs, _ = beside_controls(equity, control, aim).to_numpy().T
+        judged = aim != "none" and len(ours) >= MIN_SESSIONS
+        outcomes.append(
+            (trial, equity.assign(active_returns=active_returns(ours, theirs) if judged else 0.0))
+        )
+    return outcomes
+
+
+def _side_by_side(outcomes: Sequence[tuple[Trial, pd.DataFrame]], column: str) -> pd.DataFrame:
+    return pd.DataFrame(dict(enumerate(equity[column] for _, equity in outcomes))).fillna(0.0)

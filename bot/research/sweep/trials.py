@@ -3,16 +3,17 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bot.decision.allocations import Allocation, load_allocations
+from bot.decision.allocations import Allocation, extras_read, load_allocations
 from bot.decision.decider import Decider, build_decider
 from bot.decision.loader import MarketLoader
 from bot.decision.sources import open_source
@@ -20,17 +21,24 @@ from bot.errors import UsageError
 from bot.logs import quiet
 from bot.research.backtest import run_backtest
 from bot.research.caveats import caveats
+from bot.research.controls import control_settings, equal_allocations
 from bot.research.sweep.workers import Workers, code_hash
 from bot.research.variants import material, vary, without_secrets
+from bot.research.verdict import aim_of
 from bot.settings import Settings
 from storage.market.market import FIELDS
 from storage.market.synthetic import InMemory
 from strategies.errors import StrategyError
 from strategies.regime import SPAN
 
-FIGURES = ("total_return", "cagr", "sharpe", "max_drawdown", "exposure", "turnover", "costs", "final_equity")
+FIGURES = (
+    *("total_return", "cagr", "sharpe", "max_drawdown", "tracking_error"),
+    *("exposure", "turnover", "costs", "final_equity"),
+)
+DAILY = ("returns", "excess_returns", "exposure")
+BENCHMARK_DAILY = ("benchmark_returns", "benchmark_excess_returns")  # only a control keeps these
 BATCH = 10  # an interruption loses at most this many trials a worker
-Result = dict[str, Any]  # the figures, caveats, days and returns; or an error
+Result = dict[str, Any]  # the figures, caveats, aim, days and `daily` columns; or an error
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,7 @@ class Trial:
     loader: int  # its place in the sweep's loaders
     family: str  # trials of one family make the same selections
     key: str  # stands for everything that the result depends on
+    control: "Trial | None" = None  # equal weight of its universe; None if it is one
 
 
 def plan_trials(
@@ -52,30 +61,44 @@ def plan_trials(
     variants = [vary(base, **change) for change in changes]
     all_allocations = [load_allocations(settings) for settings in variants]
     window = max(settings.regime_window for settings in variants)
-    places: dict[Any, tuple[int, str]] = {}
+    groups: dict[Any, list[int]] = defaultdict(list)
+    for number, (settings, allocations) in enumerate(zip(variants, all_allocations, strict=True)):
+        parts = tuple((allocation.universe, allocation.share) for allocation in allocations)
+        extras = frozenset(extras_read(allocations))
+        groups[settings.data, settings.signals, settings.benchmark, parts, extras].append(number)
+
     loaders: list[MarketLoader] = []
-    trials: dict[str, Trial] = {}
-    for change, settings, allocations in zip(changes, variants, all_allocations, strict=True):
-        needs = (settings.data, *((p.name, p.universe, p.strategy.history) for p in allocations))
-        needs += (settings.benchmark,)
-        if needs not in places:
-            loaders.append(_preloaded(settings.replace(regime_window=window), start, end))
-            places[needs] = len(loaders) - 1, _data_hash(loaders[-1], start)
-        place, data = places[needs]
-        choosers = [(p.name, p.universe, dict(p.strategy.settings)) for p in allocations]
-        family = _digest(
-            data,
-            choosers,
-            settings.rebalance_day,
-            *(file.read_bytes() for p in allocations for file in p.files),
-        )
-        spy = loaders[place].benchmark(end)
-        seen = settings.regime_window + SPAN + len(spy) - len(loaders[place].benchmark(start)) + 1
-        public = settings.public()
-        key = _digest(family, json.dumps(material(public)), start, end, spy[-seen:].tobytes(), code_hash())
-        varied = {name: _typed(name, settings, allocations, value) for name, value in change.items()}
-        trials.setdefault(key, Trial(varied, without_secrets(settings), allocations, place, family, key))
-    return list(trials.values()), loaders
+    trials: dict[int, Trial] = {}
+    for place, numbers in enumerate(groups.values()):
+        longest = max(numbers, key=lambda n: max(one.strategy.history for one in all_allocations[n]))
+        loaders.append(loader := _preloaded(variants[longest].replace(regime_window=window), start, end))
+        plan = partial(_plan, loader, place, _data_hash(loader, start), start, end)
+        equal = equal_allocations(all_allocations[numbers[0]], loader.market(start))
+        control = plan({}, control_settings(variants[numbers[0]]), equal)
+        for number in numbers:
+            trial = plan(changes[number], variants[number], all_allocations[number])
+            trials[number] = replace(trial, control=control)
+    return list({trial.key: trial for _, trial in sorted(trials.items())}.values()), loaders
+
+
+def _plan(
+    loader: MarketLoader,
+    place: int,
+    data: str,
+    start: date,
+    end: date,
+    change: dict[str, Any],
+    settings: Settings,
+    allocations: list[Allocation],
+) -> Trial:
+    choosers = [(p.name, p.universe, dict(p.strategy.settings), p.code_hash) for p in allocations]
+    family = _digest(data, choosers, settings.rebalance_day)
+    spy = loader.benchmark(end)
+    seen = settings.regime_window + SPAN + len(spy) - len(loader.benchmark(start)) + 1
+    shares, public = [allocation.share for allocation in allocations], json.dumps(material(settings.public()))
+    key = _digest(family, shares, public, start, end, spy[-seen:].tobytes(), code_hash())
+    varied = {name: _typed(name, settings, allocations, value) for name, value in change.items()}
+    return Trial(varied, without_secrets(settings), allocations, place, family, key)
 
 
 def _preloaded(settings: Settings, start: date, end: date) -> MarketLoader:
@@ -103,7 +126,7 @@ def _typed(name: str, settings: Settings, allocations: list[Allocation], given: 
     value = getattr(owner, name) if owner else given
     if isinstance(value, Decimal):
         return float(value)
-    return value if value is None or isinstance(value, int | float) else str(value)
+    return value if value is None or isinstance(value, int | float | str) else str(value)
 
 
 def _digest(*facts: Any) -> str:
@@ -160,9 +183,10 @@ def _run(trial: Trial, loader: MarketLoader, batch: Batch) -> Result:
         result = run_backtest(trial.settings, batch.start, batch.end, decider=decider, workers=batch.threads)
     except (StrategyError, UsageError) as error:
         return {"error": str(error)}
-    summary = result.summary()
-    return {name: summary[name] for name in FIGURES} | {
-        "caveats": caveats(summary),
+    figures, daily = result.figures(), DAILY if trial.control else DAILY + BENCHMARK_DAILY
+    return {name: figures[name] for name in FIGURES} | {
+        "caveats": caveats(figures),
+        "aim": aim_of(result),
         "days": [row.day.isoformat() for row in result.journal.equity],
-        "returns": result.returns.tolist(),
+        "daily": {name: result.equity[name].tolist() for name in daily},
     }
