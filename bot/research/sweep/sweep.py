@@ -161,7 +161,7 @@ def _read(path: Path) -> Result | None:
 
 
 def _error(trial: Trial, results: Mapping[str, Result]) -> str | None:
-    return results[trial.key].get("error") or (trial.control and _error(trial.control, results))
+    return results[trial.key].get("error") or (_error(trial.control, results) if trial.control else None)
 
 
 def _outcomes(trials: Sequence[Trial], results: Mapping[str, Result]) -> list[tuple[Trial, pd.DataFrame]]:
