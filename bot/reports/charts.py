@@ -35,6 +35,9 @@ def growth(curves: Mapping[str, Curve], shapes: Sequence[Figure] = ()) -> Figure
     levels = {name: (1 + curve.returns).cumprod() for name, curve in curves.items()}
     if is_long(curves):
         axis = {"type": "log", "tickprefix": "$", "tickformat": ",~g", "hoverformat": ",.2f"}
+        axis |= {"minorloglabels": "complete"}
+        if max(level.max() for level in levels.values()) > 5 * min(level.min() for level in levels.values()):
+            axis |= {"dtick": "D2"}  # 1, 2, 5, 10: Plotly's own choice would crowd in every digit
         return _lines(levels, curves, 380, yaxis=axis, shapes=list(shapes))
     returns = {name: level - 1 for name, level in levels.items()}
     return _lines(returns, curves, 380, yaxis=PERCENT, shapes=list(shapes))

@@ -1,7 +1,5 @@
 """What a page's figures were made from, in words."""
 
-from typing import Any
-
 from bot.decision.sources import data_path
 from bot.decision.universe import Universe
 from bot.formats import money, percent
@@ -10,6 +8,7 @@ from bot.research.variants import material
 from bot.settings import Settings, public_values
 from storage.wording import some
 
+SPELLED_OUT = ("strategy", "starting_cash", "monthly_deposit", "cost_bps", "annual_drag", "cash_yield")
 UNIVERSES = {
     "large50": "a fixed list of 50 large US stocks",
     "top50": "each day's 50 most traded members of the S&P 500",
@@ -31,6 +30,7 @@ def describe_run(result: Backtest) -> dict[str, str]:
         "Starting cash": money(settings.starting_cash) + deposits,
         "Costs": f"{float(settings.cost_bps):g} bp of each trade{drag}",
         "Cash earns": _cash_yield(settings),
+        "Settings": _other_settings(result),
     }
 
 
@@ -40,17 +40,17 @@ def _cash_yield(settings: Settings) -> str:
     return f"{percent(float(settings.cash_yield))} a year" if settings.cash_yield else "nothing"
 
 
-def changed_settings(result: Backtest) -> dict[str, Any]:
+def _other_settings(result: Backtest) -> str:
     """The settings that differ from the defaults, a plug-in's own among them."""
     changed = {
         name: value
         for name, value in material(result.settings.public()).items()
-        if name != "strategy" and getattr(result.settings, name) != Settings.model_fields[name].default
+        if name not in SPELLED_OUT and getattr(result.settings, name) != Settings.model_fields[name].default
     }
     given = result.settings.model_extra or {}
     for allocation in result.decider.allocations:
         changed |= {k: v for k, v in public_values(allocation.strategy.settings).items() if k in given}
-    return changed
+    return ", ".join(f"{name}={value}" for name, value in changed.items()) or "the defaults"
 
 
 def describe_data(settings: Settings) -> str:

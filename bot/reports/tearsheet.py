@@ -12,7 +12,7 @@ from bot.reports import charts
 from bot.reports.charts import Curve
 from bot.reports.page import GREY, INK, REGIME_COLOURS, colour, write_page
 from bot.reports.pictures import strategy_drawings
-from bot.reports.sources import changed_settings, describe_run
+from bot.reports.sources import describe_run
 from bot.research import metrics
 from bot.research.backtest import Backtest
 from bot.research.factors import MIN_MONTHS, factors_for, fit_factors
@@ -70,7 +70,6 @@ def write_tearsheet(
         drawdowns=charts.drawdowns(ours | benchmarks),
         is_long=charts.is_long(ours),
         regimes=REGIME_COLOURS,
-        months=month_abbr[1:],
         min_months=MIN_MONTHS,
     )
 
@@ -90,7 +89,7 @@ def _sheet(name: str, lineup: Lineup, shade: str) -> dict[str, Any]:
         curves[MATCHED] = Curve(lineup.matched[name]["returns"], {"color": GREY, "width": 1.4, "dash": "dot"})
     benchmark = Curve(result.equity["benchmark_returns"], {"color": INK, "width": 1.2})
     curves[f"{name} (benchmark)" if name == result.benchmark else result.benchmark] = benchmark
-    factors = factors_for(result)
+    factors, months = factors_for(result), sorted(set(result.equity.index.month))
     return {
         "name": name,
         "colour": shade,
@@ -99,7 +98,6 @@ def _sheet(name: str, lineup: Lineup, shade: str) -> dict[str, Any]:
         "control": metrics.performance(control.returns, control.excess_returns),
         "verdict": lineup.verdicts[name],
         "facts": describe_run(result),
-        "settings": changed_settings(result),
         "curve": curves[name],
         "growth": charts.growth(curves, charts.regime_bands(result)),
         "is_long": charts.is_long(curves),
@@ -107,7 +105,8 @@ def _sheet(name: str, lineup: Lineup, shade: str) -> dict[str, Any]:
         "sharpe": sharpe_interval(result.excess_returns),
         "has_factors": factors is not None,
         "factors": fit_factors(result.excess_returns, factors),
-        "years": calendar_returns(result),
+        "months": [month_abbr[month] for month in months],
+        "years": calendar_returns(result, months),
         "exposure": charts.exposure(result, shade),
         "trading": charts.trading(result, shade) if result.fills else None,
         "holdings": charts.holdings(result, shade) if result.fills else None,
@@ -128,17 +127,17 @@ def _sheet(name: str, lineup: Lineup, shade: str) -> dict[str, Any]:
     }
 
 
-def calendar_returns(result: Backtest) -> dict[int, list[Cell | None]]:
-    """By year: its return, the benchmark's, and then each month's, which is None outside the backtest."""
+def calendar_returns(result: Backtest, months: list[int]) -> dict[int, list[Cell | None]]:
+    """By year: its return, the benchmark's, and that of each of `months`, which is None outside the backtest."""
     sessions = calendar.sessions(date(result.start.year, 1, 1), date(result.end.year, 12, 31))
     missed = pd.DatetimeIndex([day for day, _, _ in sessions]).difference(result.equity.index)
     partial = set(zip(missed.year, missed.month, strict=True))
     years: dict[int, list[Cell | None]] = {}
     for year, days in result.equity[["returns", "benchmark_returns"]].groupby(result.equity.index.year):
-        months = {
+        by_month = {
             end.month: Cell(value, (year, end.month) in partial)
             for end, value in metrics.monthly_returns(days["returns"]).items()
         }
         whole = [Cell(value, year in missed.year) for value in (1 + days).prod() - 1]
-        years[year] = [*whole, *map(months.get, range(1, 13))]
+        years[year] = [*whole, *map(by_month.get, months)]
     return years

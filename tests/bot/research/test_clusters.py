@@ -1,4 +1,3 @@
-import json
 import re
 from dataclasses import replace
 from datetime import date
@@ -11,6 +10,7 @@ from bot.reports.clusters import write_cluster_report
 from bot.research.clusters import study_clusters
 from bot.settings import Settings
 from storage.market.synthetic import InMemory
+from tests.bot.reports.pages import charts_of
 
 DAY = date(2022, 12, 30)
 
@@ -18,10 +18,6 @@ DAY = date(2022, 12, 30)
 @pytest.fixture
 def clusters(cli, data_folder):
     return lambda *args, day=DAY: cli("clusters", "--data", data_folder, "--as-of", day, *args)
-
-
-def charts(page):
-    return [json.loads(text) for text in re.findall(r'<script type="application/json">(.*?)</script>', page)]
 
 
 def test_scores_match_a_plain_calculation(clusters, market):
@@ -83,7 +79,7 @@ def test_the_graphs_show_each_stock_near_its_own_cluster(clusters, tmp_path):
             )
             for t in chart["data"][1:]
         )
-        for chart in charts((tmp_path / "a" / "c.html").read_text(encoding="utf-8"))
+        for chart in charts_of(tmp_path / "a" / "c.html")
     )
     assert set(after.index) == set(result["clusters"]) == set(before.index) - set(result["removed"])
     assert silhouette_score(after[["x", "y"]], after["trace"]) > 0.5
@@ -109,7 +105,7 @@ def test_a_sectors_name_stays_text_and_sectors_are_optional(market, tmp_path):
     write_cluster_report(tmp_path / "c.html", study_clusters(Settings(), InMemory(marked), DAY))
     page = (tmp_path / "c.html").read_text(encoding="utf-8")
     assert "<i>R" not in page
-    assert charts(page)[0]["data"][1]["name"] == "0 &lt;i&gt;R&amp;D&lt;/i&gt;"
+    assert charts_of(tmp_path / "c.html")[0]["data"][1]["name"] == "0 &lt;i&gt;R&amp;D&lt;/i&gt;"
 
     study = study_clusters(Settings(), InMemory(replace(market, sectors={})), DAY)
     write_cluster_report(tmp_path / "c.html", study)
