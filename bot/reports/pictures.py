@@ -43,9 +43,14 @@ def strategy_drawings(result: Backtest) -> list[Drawing]:
     """Most strategies have none. The weights shown are the account's targets, after any scaling."""
     targets = {decision.as_of: decision.targets for _, decision in result.rebalances}
     drawings = []
-    for place, allocation in enumerate(result.decider.allocations):
-        selections = [(d.as_of, selection_of(d.parts[place])) for _, d in result.rebalances]
-        for picture in allocation.strategy.pictures(selections):
+    for allocation in result.decider.allocations:
+        selections = [
+            (decision.as_of, selection_of(part))
+            for _, decision in result.rebalances
+            for part in decision.parts
+            if part.name == allocation.name
+        ]
+        for picture in allocation.strategy.pictures(selections) if selections else ():
             match picture:
                 case ExemplarMap():
                     drawings.append(_exemplar_map(picture, targets[picture.day]))

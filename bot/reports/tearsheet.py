@@ -128,7 +128,7 @@ def _sheet(name: str, lineup: Lineup, shade: str) -> dict[str, Any]:
 
 
 def calendar_returns(result: Backtest, months: list[int]) -> dict[int, list[Cell | None]]:
-    """By year: its return, the benchmark's, and that of each of `months`, which is None outside the backtest."""
+    """By year: its return, the benchmark's, and that of each of `months` (None outside the backtest)."""
     sessions = calendar.sessions(date(result.start.year, 1, 1), date(result.end.year, 12, 31))
     missed = pd.DatetimeIndex([day for day, _, _ in sessions]).difference(result.equity.index)
     partial = set(zip(missed.year, missed.month, strict=True))

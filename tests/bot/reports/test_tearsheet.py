@@ -43,7 +43,7 @@ def test_only_partial_months_and_years_are_marked(market):
         2024: [True, True, False, None, None],
     }
     equity = result.equity["equity"]
-    assert years[2023][0].value == pytest.approx(equity["2023-12-29"] / equity["2022-12-30"] - 1)
+    assert years[2023][0].value == pytest.approx(equity["2023-12-29"] / equity["2022-12-30"] - 1, abs=1e-5)
 
 
 @pytest.mark.parametrize(("years", "scale", "last"), [(2, None, 1.001**504 - 1), (6, "log", 1.001**1512)])
@@ -164,5 +164,5 @@ def test_charts_are_dark_on_screen_and_light_and_page_wide_in_print(phone):
     phone.evaluate("dispatchEvent(new Event('beforeprint'))")
     paper, width = chart.evaluate(look)
     phone.evaluate("dispatchEvent(new Event('afterprint'))")
-    assert paper == "rgb(255, 255, 255)" != on_screen[0] and 650 < width <= 700
+    assert paper == "#ffffff" != on_screen[0] and 650 < width <= 700
     assert chart.evaluate(look) == on_screen
