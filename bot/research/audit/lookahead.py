@@ -1,38 +1,37 @@
 """The look-ahead test: a decision must stay the same when all that came after it is changed, or removed."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from datetime import date, timedelta
+from datetime import date
 from itertools import pairwise
-
-import numpy as np
-import pandas as pd
 
 from bot.decision.allocations import load_allocations
 from bot.decision.decider import Decider, Past, build_decider
 from bot.decision.loader import MarketLoader
 from bot.errors import UsageError
+from bot.research.audit.altered import AlteredFuture, OtherLevels
 from bot.research.audit.watch import Reads, watching
 from bot.settings import Settings
 from bot.trading import schedule
 from storage.errors import DataUnavailable
 from storage.ledger.decisions import Decision
 from storage.market import calendar
-from storage.market.market import Market, Membership, Source, Split
+from storage.market.market import Source
+from storage.wording import some
 from strategies.errors import StrategyError
 
 DATES = 3
 Dates = tuple[date, date]  # a decision's last close, and the session that trades it
-# Stated apart from the view's own lag, so that shortening that one fails the test.
-FACTORS_UNPUBLISHED = timedelta(weeks=7)
-DAY = timedelta(days=1)
+SAME = 1e-6  # the share of equity by which rounding may move a target
 
 
 @dataclass(frozen=True)
 class LookAhead:
     dates: list[date]  # the last closes of the decisions tested
     failures: list[str]
-    warnings: list[str] = field(default_factory=list)  # what a plug-in did that the test cannot judge
+    warnings: list[str] = field(default_factory=list)  # what the test cannot vouch for
+    uses_levels: bool = False  # the picks depend on the level of prices or of share volumes
 
     @property
     def passed(self) -> bool:
@@ -50,54 +49,98 @@ def check_lookahead(
     """Tests `count` rebalances, spread from `start` to `end`."""
     reads = Reads(settings)
     with watching(reads):
-        cadence = load_allocations(settings)[0].strategy.cadence
-    last = build_decider(settings, source, (start, end)).loader.market(start).days[-1]
-    rebalances, tested, failures = _rebalances(start, end, cadence), [], []
+        allocations = load_allocations(settings)
+    reads.note_kept(allocations)
+    decider = build_decider(settings, source, (start, end))
+    market, rebalances = decider.loader.market(start), _rebalances(start, end, decider.cadence)
+    remembers = any(allocation.strategy.uses_previous for allocation in allocations)
+    tested, failures, uses_levels, members = [], [], False, set()
     for index in _spread(len(rebalances), count):
-        steps = rebalances[max(index - 1, 0) : index + 1]
+        probe = Probe(
+            settings, source, rebalances[max(index - remembers, 0) : index + 1], market.days[-1], reads
+        )
         try:
-            failures += _differences(settings, source, steps, last, reads)
-            tested.append(steps[-1][0])
+            truth = probe.decide(source)
         except DataUnavailable:  # the bot would have deferred: there is no decision to test
-            pass
-        done()
+            continue
+        finally:
+            done()
+        tested.append(probe.as_of)
+        failures += probe.leaks(truth)
+        uses_levels = uses_levels or (not failures and probe.uses_levels(truth))
+        members |= {s for part in allocations for s in market.resolve(part.members(market, *probe.steps[-1]))}
     if not tested:
         raise UsageError(f"No decision could be made from {start} to {end}. Choose other dates.")
     failures += [f"The strategy reads {path} itself, and so can see every date." for path in reads.inside]
-    unseen = [f"The strategy reads {what}, which the test cannot check." for what in reads.outside]
-    return LookAhead(tested, failures, unseen)
+    warnings = []
+    if reads.outside:
+        warnings.append(f"The strategy reads {some(reads.outside, 3)}, which the test cannot check.")
+    if uses_levels and (unlisted := sorted(members & market.splits_unlisted)):
+        warnings.append(
+            f"Its picks depend on price or volume levels, and the data lists no splits for "
+            f"{some(unlisted, 3)}. Adjusted prices are low where a stock later soared."
+        )
+    return LookAhead(tested, failures, warnings, uses_levels)
 
 
-def _differences(
-    settings: Settings, source: Source, steps: list[Dates], last: date, reads: Reads
-) -> list[str]:
-    as_of, truth = steps[-1][0], _decide(settings, source, steps, last, reads)
-    for how in ("changed", "removed"):
+@dataclass(frozen=True)
+class Probe:
+    """One rebalance, decided again on altered data. A strategy with a memory makes the one before it too."""
+
+    settings: Settings
+    source: Source
+    steps: list[Dates]
+    last: date  # of the data
+    reads: Reads
+
+    @property
+    def as_of(self) -> date:
+        return self.steps[-1][0]
+
+    def leaks(self, truth: list[Decision]) -> list[str]:
+        for how in ("changed", "removed"):
+            with suppress(StrategyError, DataUnavailable):  # it did decide while the future was there
+                if _text(self.decide(AlteredFuture(self.source, self.as_of, how == "removed"))) == _text(
+                    truth
+                ):
+                    continue
+            if _text(self.decide(self.source)) != _text(truth):
+                return [
+                    f"Two decisions on the same data to {self.as_of} differ: "
+                    "seed the strategy's random numbers."
+                ]
+            return [f"The decision on data to {self.as_of} differs when later data is {how}."]
+        return []
+
+    def uses_levels(self, truth: list[Decision]) -> bool:
         try:
-            if _decide(settings, AlteredFuture(source, as_of, how == "removed"), steps, last, reads) == truth:
-                continue
-        except (StrategyError, DataUnavailable):  # it did decide while the future was there
-            pass
-        if _decide(settings, source, steps, last, reads) != truth:
-            return [f"Two decisions on the same data to {as_of} differ: seed the strategy's random numbers."]
-        return [f"The decision on data to {as_of} differs when later data is {how}."]
-    return []
+            rescaled = self.decide(OtherLevels(self.source, self.as_of.toordinal()))
+        except (StrategyError, DataUnavailable):
+            return True
+        return any(
+            abs(one.targets.get(symbol, 0) - other.targets.get(symbol, 0)) > SAME
+            for one, other in zip(truth, rescaled, strict=True)
+            for symbol in {*one.targets, *other.targets}
+        )
+
+    def decide(self, source: Source) -> list[Decision]:
+        """Nothing is kept from another call."""
+        allocations, first = load_allocations(self.settings), self.steps[0][0]
+        loader = MarketLoader(source, allocations, self.settings, (first, self.last))
+        loader.market(first)  # loads all, so that any later reading is the strategy's own
+        decider, decisions = Decider(allocations, loader, self.settings), list[Decision]()
+        with watching(self.reads):
+            for as_of, trade_date in self.steps:
+                past = Past(decisions[:], decisions[-1].targets if decisions else {})
+                decisions.append(decider.decide(as_of, trade_date, past))
+        return decisions
 
 
-def _decide(settings: Settings, source: Source, steps: list[Dates], last: date, reads: Reads) -> str:
-    """The last step's decision as text, in which NaN equals itself. Nothing is kept from another call."""
-    allocations = load_allocations(settings)
-    if not any(allocation.strategy.uses_previous for allocation in allocations):
-        steps = steps[-1:]
-    loader = MarketLoader(source, allocations, settings, (steps[0][0], last))
-    loader.benchmark(steps[0][0])  # loads all, so that any later reading is the strategy's own
-    decider = Decider(allocations, loader, settings)
-    decision: Decision | None = None
-    with watching(reads):
-        for as_of, trade_date in steps:
-            decision = decider.decide(as_of, trade_date, Past([decision] if decision else []))
-    assert decision
-    return repr((decision.regime_probabilities, decision.data_hash, [asdict(p) for p in decision.parts]))
+def _text(decisions: list[Decision]) -> str:
+    """As text, NaN equals itself."""
+    return repr(
+        [(d.regime_probabilities, d.data_hash, [asdict(part) for part in d.parts]) for d in decisions]
+    )
 
 
 def _rebalances(start: date, end: date, cadence: str) -> list[Dates]:
@@ -112,60 +155,3 @@ def _rebalances(start: date, end: date, cadence: str) -> list[Dates]:
 def _spread(length: int, count: int) -> Collection[int]:
     """The middles of equal stretches: the very last date has the least future to leak."""
     return sorted({length * (2 * i + 1) // (2 * count) for i in range(count)}) if length else []
-
-
-@dataclass(frozen=True)
-class AlteredFuture:
-    """A Source in which all that was unknown at the close of `as_of` is scrambled or, with `remove`, gone."""
-
-    source: Source
-    as_of: date
-    remove: bool
-
-    def membership(self) -> Membership:
-        return self._members(self.source.membership())
-
-    def load(
-        self, symbols: Collection[str] | None, start: date, end: date, extras: Collection[str] = ()
-    ) -> Market:
-        market, rng = self.source.load(symbols, start, end, extras), np.random.default_rng(0)
-        known = market.rows_through(self.as_of)
-        rows = known if self.remove else len(market.dates)
-        shock = np.ones((rows, len(market.symbols)))
-        shock[known:] = rng.lognormal(0, 0.5, shock[known:].shape)
-        splits = [split for split in market.splits if split.day <= self.as_of]
-        if not self.remove:
-            splits += [Split(symbol, self.as_of + DAY, 3.0) for symbol in market.symbols[::2]]
-        return market.with_tables(
-            lambda name: getattr(market, name)[:rows] * shock,
-            dates=market.dates[:rows],
-            splits=tuple(splits),
-            membership=self._members(market.membership),
-            caps=self._table(market.caps, self.as_of, rng),
-            factors=self._table(market.factors, self.as_of - FACTORS_UNPUBLISHED, rng),
-        )
-
-    def latest_prices(self, symbols: Collection[str], day: date) -> dict[str, float]:
-        return self.source.latest_prices(symbols, day) if day <= self.as_of else {}
-
-    def _members(self, membership: Membership) -> Membership:
-        """Removed, nobody ever leaves or joins. Changed, half leave tomorrow, and all to come join then."""
-        spans, tomorrow = [], self.as_of + DAY
-        for number, (symbol, start, end) in enumerate(membership.spans):
-            if end <= self.as_of:
-                spans.append((symbol, start, end))
-            elif start <= self.as_of:
-                spans.append((symbol, start, date.max if self.remove or number % 2 else tomorrow))
-            elif not self.remove:
-                spans.append((symbol, tomorrow, date.max))
-        return Membership(tuple(spans))
-
-    def _table(
-        self, table: pd.DataFrame | None, known: date, rng: np.random.Generator
-    ) -> pd.DataFrame | None:
-        if table is None:
-            return None
-        later = table.index > pd.Timestamp(known)
-        if self.remove:
-            return table[~later]
-        return table * np.where(later[:, None], rng.lognormal(0, 1, table.shape), 1.0)

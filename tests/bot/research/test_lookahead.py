@@ -5,7 +5,8 @@ import pytest
 
 from bot.decision import decider
 from bot.decision.sources import open_source
-from bot.research.audit.lookahead import AlteredFuture, check_lookahead
+from bot.research.audit.altered import AlteredFuture
+from bot.research.audit.lookahead import check_lookahead
 from bot.settings import Settings
 from storage.market.synthetic import InMemory
 from strategies.catalog import BUILT_IN
@@ -78,7 +79,9 @@ def test_only_the_future_is_altered(market):
     changed, removed = (
         AlteredFuture(InMemory(market), as_of, cut).load(None, *span) for cut in (False, True)
     )
-    assert np.array_equal(changed.close[:known], market.close[:known])
+    as_traded = [one.close[:known] * one.splits_after(as_of) for one in (changed, market)]
+    assert np.array_equal(*as_traded)
+    assert len(changed.splits) > len(market.splits)
     assert (changed.close[known:] != market.close[known:]).all()
     assert np.array_equal(removed.volume, market.volume[:known])
     assert removed.factors.index[-1].date() == date(2021, 1, 31)

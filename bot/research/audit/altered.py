@@ -1,0 +1,101 @@
+"""Market data changed in ways that an honest decision does not notice."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+
+from storage.market.market import Market, Membership, Source, Split
+
+# Stated apart from the view's own lag, so that shortening that one fails the test.
+FACTORS_UNPUBLISHED = timedelta(weeks=7)
+DAY = timedelta(days=1)
+SPLIT = 4.0  # every factor here is a power of two, which rescales a float without rounding
+
+
+@dataclass(frozen=True)
+class AlteredFuture:
+    """A Source in which all that was unknown at the close of `as_of` is scrambled or, with `remove`, gone.
+
+    Real later splits stay listed, since the prices are adjusted for them. Scrambling adds invented ones.
+    """
+
+    source: Source
+    as_of: date
+    remove: bool
+
+    def membership(self) -> Membership:
+        return self._members(self.source.membership())
+
+    def load(
+        self, symbols: Collection[str] | None, start: date, end: date, extras: Collection[str] = ()
+    ) -> Market:
+        market, rng = self.source.load(symbols, start, end, extras), np.random.default_rng(0)
+        known = market.rows_through(self.as_of)
+        rows = known if self.remove else len(market.dates)
+        shock = np.ones((rows, len(market.symbols)))
+        shock[known:] = rng.lognormal(0, 0.5, shock[known:].shape)
+        splitting = () if self.remove else market.symbols[::2]
+        market = _rescaled(market, np.where(np.isin(market.symbols, splitting), 1 / SPLIT, 1.0))
+        return market.with_tables(
+            lambda name: getattr(market, name)[:rows] * shock,
+            dates=market.dates[:rows],
+            splits=(*market.splits, *(Split(symbol, self.as_of + DAY, SPLIT) for symbol in splitting)),
+            membership=self._members(market.membership),
+            caps=self._table(market.caps, self.as_of, rng),
+            factors=self._table(market.factors, self.as_of - FACTORS_UNPUBLISHED, rng),
+        )
+
+    def latest_prices(self, symbols: Collection[str], day: date) -> dict[str, float]:
+        return self.source.latest_prices(symbols, day) if day <= self.as_of else {}
+
+    def _members(self, membership: Membership) -> Membership:
+        """Removed, nobody ever leaves or joins. Changed, half leave tomorrow, and all to come join then."""
+        spans, tomorrow = [], self.as_of + DAY
+        for number, (symbol, start, end) in enumerate(membership.spans):
+            if end <= self.as_of:
+                spans.append((symbol, start, end))
+            elif start <= self.as_of:
+                spans.append((symbol, start, date.max if self.remove or number % 2 else tomorrow))
+            elif not self.remove:
+                spans.append((symbol, tomorrow, date.max))
+        return Membership(tuple(spans))
+
+    def _table(
+        self, table: pd.DataFrame | None, known: date, rng: np.random.Generator
+    ) -> pd.DataFrame | None:
+        if table is None:
+            return None
+        later = table.index > pd.Timestamp(known)
+        if self.remove:
+            return table[~later]
+        return table * np.where(later[:, None], rng.lognormal(0, 1, table.shape), 1.0)
+
+
+@dataclass(frozen=True)
+class OtherLevels:
+    """A Source with each stock's whole history at another price level. Returns and dollar volumes stay."""
+
+    source: Source
+    seed: int
+
+    def membership(self) -> Membership:
+        return self.source.membership()
+
+    def load(
+        self, symbols: Collection[str] | None, start: date, end: date, extras: Collection[str] = ()
+    ) -> Market:
+        market = self.source.load(symbols, start, end, extras)
+        # By symbol, so that every load agrees.
+        draws = [np.random.default_rng([self.seed, *symbol.encode()]) for symbol in market.symbols]
+        return _rescaled(market, np.array([2.0 ** rng.choice([-4, -2, -1, 1, 2, 4]) for rng in draws]))
+
+    def latest_prices(self, symbols: Collection[str], day: date) -> dict[str, float]:
+        return {}
+
+
+def _rescaled(market: Market, factors: np.ndarray) -> Market:
+    """Each column's prices times its factor, as a split would leave them."""
+    return market.with_tables(lambda name: getattr(market, name) * factors ** (-1 if name == "volume" else 1))
