@@ -62,9 +62,7 @@ def caveats(summary: Summary) -> list[str]:
     return warnings(summary) + notes(summary)
 
 
-def caveats_of_all(
-    summaries: Mapping[str, Summary], lines_of: Callable[[Summary], list[str]] = caveats
-) -> list[str]:
+def caveats_of_all(summaries: Mapping[str, Summary], lines_of: Callable[[Summary], list[str]]) -> list[str]:
     """Each line once, with the strategies' names unless it holds for them all."""
     owners: dict[str, list[str]] = {}
     for name, summary in summaries.items():

@@ -60,11 +60,6 @@ def control_key(result: Backtest) -> Hashable:
     return repr((universes, result.start, result.end, result.settings.data, shared))
 
 
-def at_exposure(control: Backtest, result: Backtest) -> pd.Series:
-    """The control's daily returns, diluted with as much cash as the strategy held at the close before."""
-    return diluted(control, result)["returns"]
-
-
 def diluted(control: Backtest, result: Backtest) -> pd.DataFrame:
     """The `returns` and `excess` of the control at the strategy's exposure. Its cash earns the same."""
     excess = control.excess_returns.reindex(result.equity.index, fill_value=0.0)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bot.research import metrics
-from bot.research.edge import FLAT, MIN_SESSIONS, YEAR, Edge, Estimate, measure_edge
+from bot.research.edge import FLAT, MIN_SESSIONS, YEAR, Estimate
 
 DRAWS = 2000
 SLICES = 16
@@ -24,10 +24,6 @@ def sharpe_interval(returns: pd.Series) -> Estimate | None:
     ratios = _sharpe(blocks.mean(axis=1)[picks].mean(axis=1), (blocks**2).mean(axis=1)[picks].mean(axis=1))
     low, high = np.quantile(ratios, [0.025, 0.975]) * YEAR**0.5
     return Estimate(float(values.mean() / values.std(ddof=1) * YEAR**0.5), float(low), float(high))
-
-
-def edge_over(returns: pd.Series, control: pd.Series) -> Edge | None:
-    return measure_edge(returns, control, control)
 
 
 def deflated_sharpe(

@@ -212,7 +212,3 @@ def _controls(given: Backtest, equal: Backtest) -> list[Rerun]:
         _rerun("at same exposure", ours.assign(returns=matched["returns"], excess_returns=matched["excess"])),
         _rerun(given.benchmark, benchmark),
     ]
-
-
-def describe_edge(edge: Edge | None, sessions: int) -> str:
-    return Verdict("picks", sessions, "SPY", edge).sentence

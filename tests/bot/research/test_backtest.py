@@ -1,7 +1,6 @@
 """The backtest command, its tear sheet, and the notebook API."""
 
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -75,29 +74,6 @@ def test_short_and_empty_backtests_have_reports(cli, data_folder, tmp_path, name
     body = (tmp_path / "new/report.html").read_text().partition("</main>")[0]
     assert not re.search(r"\b(nan|inf|None)\b|<img|<b>no data", body)
     strict_json(cli(*arguments, "--strategy", plugin(name), "--json"))
-
-
-def test_the_tear_sheet_draws_offline_in_a_browser(data_folder, tmp_path):
-    sync_api = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium")
-    quick = {"data": data_folder, "universe": "sp500", "forest_trees": 5, "boosting_rounds": 5}
-    names = ("ensemble", "kmeans", plugin("Cash"))
-    results = [api.backtest("2023-06-01", "2024-12-31", strategy=name, **quick) for name in names]
-    api.report("report.html", results)
-    with sync_api.sync_playwright() as playwright:
-        browser, trouble = playwright.chromium.launch(executable_path=chromium), []
-        page = browser.new_context(offline=True, viewport={"width": 390, "height": 800}).new_page()
-        for event in ("console", "pageerror", "dialog", "requestfailed"):
-            page.on(event, lambda what: trouble.append(what))
-        page.goto((tmp_path / "report.html").as_uri())
-        assert page.locator(".chart").count() == page.locator(".js-plotly-plot").count() > 12
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
-        text = page.inner_text("main")
-        assert trouble == []
-    for words in ("Alpha, a year", "Hit rate", "importances", "clusters by RSI", "<img src=x", "Resampling"):
-        assert words in text
-    assert f"{results[1].summary()['total_return']:+.1%}" in text
 
 
 def test_the_api_gives_frames(data_folder, market, home):

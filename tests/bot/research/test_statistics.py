@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import rankdata
 
 from bot.research import metrics, significance
-from bot.research.controls import at_exposure, equal_weight, random_picks
+from bot.research.controls import diluted, equal_weight, random_picks
 from bot.research.factors import fit_factors
 from bot.research.forecasts import judge_forecasts
 from tests.bot.research.support import backtest, plugin
@@ -104,7 +104,7 @@ def test_equal_weight_is_the_equal_strategy_and_is_diluted_by_the_cash_held(mark
     control = equal_weight(result)
     assert control.returns.equals(backtest(market, "equal", universe="all").returns)
     half = backtest(market, "equal:0.5", universe="all")
-    assert at_exposure(control, half).tolist() == pytest.approx(half.returns.tolist(), abs=5e-4)
+    assert diluted(control, half)["returns"].tolist() == pytest.approx(half.returns.tolist(), abs=5e-4)
 
 
 def test_random_picks_keep_the_weights_and_the_turnover(result):
