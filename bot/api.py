@@ -19,7 +19,6 @@ from bot.logs import quiet
 from bot.paths import user_path
 from bot.research.audit.audit import Audit, run_audit
 from bot.research.backtest import Backtest, run_backtest
-from bot.research.factors import factors_for
 from bot.research.lineup import Lineup, line_up
 from bot.research.variants import vary
 from bot.settings import Settings, load_settings
@@ -28,6 +27,7 @@ from storage.market.market import FIELDS, Progress
 if TYPE_CHECKING:
     from bot.research.compare.compare import Comparison
     from bot.research.sweep.sweep import Sweep
+    from bot.research.sweep.walk_forward import WalkForward
 
 Day = date | str
 
@@ -74,17 +74,21 @@ def backtest(
         )
 
 
-def report(path: Path | str, results: Backtest | Sequence[Backtest] | Mapping[str, Backtest]) -> Lineup:
+def report(
+    path: Path | str, results: "Backtest | Sequence[Backtest] | Mapping[str, Backtest] | WalkForward"
+) -> Lineup:
     """Write the tear sheet of one backtest, or of several side by side. Returns them with their controls."""
 
     from bot.reports.tearsheet import write_tearsheet
+    from bot.research.sweep.walk_forward import WalkForward
 
     path = report_path(path)
+    forward, results = (results, results.results) if isinstance(results, WalkForward) else (None, results)
     if not results:
         raise UsageError("A report needs at least one backtest.")
     with quiet():
         lineup = line_up([results] if isinstance(results, Backtest) else results)
-    write_tearsheet(path, lineup, factors_for(next(iter(lineup.results.values()))))
+    write_tearsheet(path, lineup, walk_forward=forward)
     return lineup
 
 
@@ -124,6 +128,8 @@ def sweep(
     end: Day,
     grid: Mapping[str, Iterable[Any]],
     *,
+    rank: str = "sharpe",
+    walk_forward: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     fresh: bool = False,
@@ -141,7 +147,8 @@ def sweep(
     if jobs is not None and jobs < 1:
         raise UsageError("jobs should be at least 1. Leave it out to use all cores.")
     settings, span = _settings(settings, changes), (_day(start), _day(end))
-    return run_sweep(settings, grid, *span, jobs=jobs, scheduler=scheduler, fresh=fresh, progress=progress)
+    how: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "fresh": fresh, "progress": progress}
+    return run_sweep(settings, grid, *span, rank=rank, walk_forward=walk_forward, **how)
 
 
 def explain(

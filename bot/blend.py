@@ -45,4 +45,6 @@ def is_plugin(strategy: object) -> bool:
 
 def selection_of(part: PartDecision) -> Selection:
     """What one part of a stored decision selected."""
-    return Selection(part.probabilities, part.weights, part.reasons, part.details, part.fallback)
+    return Selection(
+        part.probabilities, part.weights, part.reasons, part.details, part.fallback, part.state, part.hold
+    )

@@ -1,7 +1,7 @@
 """Every setting, read from flags, the environment and `.env`, in that order."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from datetime import time
 from decimal import Decimal, InvalidOperation
@@ -113,7 +113,7 @@ class Settings(BaseSettings, BuiltInSettings):
     cadence: Cadence | None = Field(
         None, description="daily, weekly, monthly, quarterly or yearly; by default the strategy's own."
     )
-    rebalance_day: int = Field(1, ge=1, le=253, description="Which session of each period to trade on.")
+    rebalance_day: int = Field(1, ge=1, le=254, description="Which session of each period to trade on.")
     band: float = Field(
         0,
         ge=0,
@@ -278,9 +278,9 @@ class Settings(BaseSettings, BuiltInSettings):
         shown = {name for name in type(self).model_fields if not isinstance(getattr(self, name), SecretStr)}
         return self.model_dump(mode="json", include=shown)
 
-    def replace(self, **changes: Any) -> "Settings":
-        """A validated copy with some settings changed."""
-        copy = _validated(dict(self) | changes)
+    def replace(self, unset: Collection[str] = (), /, **changes: Any) -> "Settings":
+        """A validated copy with some settings changed, and without the plug-in's that are to be `unset`."""
+        copy = _validated({k: v for k, v in (dict(self) | changes).items() if k not in unset})
         copy.model_fields_set.intersection_update({*self.model_fields_set, *changes})
         return copy
 

@@ -12,14 +12,15 @@ from strategies.view import MarketView
 
 Cadence = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
 CLOSES_ONLY = dict.fromkeys(("open", "high", "low", "caps", "factors"), 0)
+WHY = ("why", "reason")  # the keys under which a stock's reasons may hold words
 NAMES_ONLY = CLOSES_ONLY | {"volume": 0, "sectors": 0}
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Either `probabilities`, which Kelly sizes, or `weights`, which stand as they are.
+    """Either `probabilities`, which Kelly sizes, or `weights`, which stand as they are; or a `hold`.
 
-    It is stored in the ledger, so `reasons` and `details` hold only what JSON can.
+    It is stored in the ledger, so `reasons`, `details` and `state` hold only what JSON can.
     """
 
     probabilities: Mapping[str, float] | None = None  # for every stock scored, not only the best
@@ -27,23 +28,40 @@ class Selection:
     reasons: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by symbol
     details: Mapping[str, Any] = field(default_factory=dict)  # about the decision as a whole
     fallback: str | None = None  # what failed and what was done instead; shown to the user
+    state: Any = None  # the strategy's memory, handed back as `previous.state`
+    holding: bool = False
+
+    @classmethod
+    def hold(
+        cls,
+        state: Any = None,
+        *,
+        reasons: Mapping[str, Mapping[str, Any]] | None = None,
+        details: Mapping[str, Any] | None = None,
+        fallback: str | None = None,
+    ) -> "Selection":
+        """Trade nothing this time. The last weights stand, and so does the last state if none is given."""
+        return cls(
+            None, None, {} if reasons is None else reasons, details or {}, fallback, state, holding=True
+        )
 
 
 class Strategy(ABC):
-    """`select` must depend only on its arguments and the settings: it may run on several threads."""
+    """Each decision gets a new instance, so `select` depends only on its arguments and the settings."""
 
     name: ClassVar[str]
     cadence: ClassVar[Cadence] = "monthly"
     universe: ClassVar[str] = "large50"
-    regime_scaled: ClassVar[bool] = True
-    uses_previous: ClassVar[bool] = False  # if not, `previous` is None and dates run in parallel
-    history: int = 252  # sessions in the view
+    aim: ClassVar[Literal["beat", "track"]] = "beat"  # "track": judged by its tracking error to the benchmark
+    regime_scaled: ClassVar[bool | None] = None  # None: the regime scales scores, and leaves weights alone
+    uses_previous: ClassVar[bool] = False  # it reads `previous` or `view.weights`, so dates run in order
+    history: int = 252  # sessions in the view; a property if it depends on the settings
     # Sessions by field of the view, where fewer than `history` do. With 0 it is neither built nor downloaded.
     lookback: ClassVar[Mapping[str, int]] = {}
     Settings: ClassVar[type[StrategySettings]] = StrategySettings
 
     def __init__(self, settings: Any = None) -> None:
-        self.settings = settings or self.Settings()
+        self.settings: Any = settings or vars(self).get("settings") or self.Settings()
 
     @abstractmethod
     def select(self, view: MarketView, previous: Selection | None) -> Selection: ...
@@ -60,7 +78,8 @@ class Explanation:
 
     def why(self, symbol: str, selection: Selection) -> str | None:
         """Why the stock got a weight, or none, as a clause."""
-        return None
+        reasons = selection.reasons.get(symbol, {})
+        return next((reasons[key].rstrip(". ") for key in WHY if isinstance(reasons.get(key), str)), None)
 
     def symbols(self, selection: Selection) -> set[str]:
         """The stocks that the selection says anything about."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ if TYPE_CHECKING:  # notices explain selections without loading pandas
 class OnDemand:
     """A field that is given its value, or a function that builds the value when it is first read."""
 
-    def __init__(self, absent: str = "") -> None:
+    def __init__(self, absent: str = "The data lacks a field of the view.") -> None:
         self.absent = absent  # what to say if it was given neither
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -73,6 +74,13 @@ class MarketView:
         """Give the view its `weights` or `signals`, which do not come from the market."""
         vars(self)[name] = build
 
+    def was_read(self, name: str) -> bool:
+        return name in vars(self) and not callable(vars(self)[name])
+
     def __getstate__(self) -> dict[str, Any]:
         """A copy, or a pickle for another process, takes values and not the means to build them."""
-        return {name: getattr(self, name) for name in list(vars(self))}
+        values = {}
+        for name in list(vars(self)):
+            with suppress(StrategyError):  # the data has no benchmark
+                values[name] = getattr(self, name)
+        return values

@@ -1,36 +1,39 @@
-"""From market data to target weights: the gate, the view, the regime, each selection, and sizing."""
+"""From market data to target weights: the gate, the view, each selection, sizing, and the stages."""
 
-import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from hashlib import sha256
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-import numpy as np
+import pandas as pd
 
-from bot.blend import selection_of
-from bot.decision.allocations import Allocation, load_allocations
+from bot.decision import stages
+from bot.decision.allocations import Allocation, cadence_of, load_allocations
 from bot.decision.loader import MarketLoader
+from bot.decision.selections import as_previous, select, unjudged
+from bot.decision.signals import spelling
 from bot.decision.sources import data_path, open_source
 from bot.decision.views import build_view
 from bot.errors import UsageError
 from bot.settings import Settings, public_values
 from storage.errors import DataUnavailable
-from storage.ledger.decisions import Decision, PartDecision
+from storage.ledger.decisions import Decision, PartDecision, dump_json
 from storage.market import calendar, quality
-from storage.market.market import BENCHMARK, Source
+from storage.market.market import BENCHMARK, Market, Source
+from storage.market.symbols import KNOWN
 from strategies.base import Selection
 from strategies.errors import StrategyError
 from strategies.regime import Regime, detect_regime
 from strategies.sizing import size
-from strategies.view import MarketView
+from strategies.weights import Weights
 
-MAX_MISSING_BARS, GAP_WINDOW = 5, 260
 HINDSIGHT = timedelta(days=45)  # loaded past a run's end, to tell a gap in the bars from a delisting
+HOLDING = "its strategy asked for no trade"
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,10 @@ class Choice:
     bad: dict[str, str]
     unjudged: dict[str, str]
     warnings: dict[str, str]
-    members: frozenset[str]
-    priced: frozenset[str]
+    members: list[str]
+    priced: list[str]
     data_hash: bytes
+    read_weights: bool  # then it holds for one portfolio only
 
 
 class Past(NamedTuple):
@@ -67,44 +71,65 @@ class Decider:
         memo: dict[Any, Any] | None = None,
     ) -> None:
         self.allocations, self.loader, self.settings = allocations, loader, settings
-        self.cadence = allocations[0].strategy.cadence
-        self.memory = 1  # how many earlier decisions `decide` needs
+        self.cadence = cadence_of(allocations, settings)
+        self.memory = settings.tranches  # how many earlier decisions `decide` needs
+        # The days of a weights schedule, which are traded as well as the cadence's.
+        schedules = [a.strategy.dates for a in allocations if isinstance(a.strategy, Weights)]
+        self.dates: list[date] = sorted(set().union(*schedules))
+        self._banned = {name for symbol in settings.excluded_symbols for name in KNOWN.names(symbol)}
         self._memo = {} if memo is None else memo
         self._keys = {
-            p.name: (p.name, p.strategy.settings.model_dump_json(), p.universe) for p in allocations
+            a.name: (a.name, a.strategy.settings.model_dump_json(fallback=repr), a.universe, settings.exclude)
+            for a in allocations
         }
 
     def decide(self, as_of: date, trade_date: date, past: Past = NO_PAST) -> Decision:
         """Raises DataUnavailable if the data through `as_of` does not pass the gate."""
-        before = {part.name: part for part in past.decisions[-1].parts} if past.decisions else {}
+        last, count = past.decisions[-1] if past.decisions else None, self.settings.tranches
+        tranche = (last.tranche + 1) % count if last else 0
+        tranches = {decision.tranche % count: decision for decision in past.decisions}
+        own, latest = _by_name(tranches.pop(tranche, None)), _by_name(last)
+        others = [other for other in tranches.values() if _by_name(other).keys() == self._keys.keys()]
+
         choices = [
-            self._choice(allocation, as_of, trade_date, before.get(allocation.name))
-            for allocation in self.allocations
+            self._choice(a, as_of, trade_date, own.get(a.name), past.weights) for a in self.allocations
         ]
-        regime = self._regime(as_of)
-        parts = [self._size(p, c.selection, regime) for p, c in zip(self.allocations, choices, strict=True)]
-        targets: dict[str, float] = {}
-        for part in parts:
-            for symbol, weight in part.targets.items():
-                targets[symbol] = targets.get(symbol, 0.0) + part.share * weight
-        excluded: dict[str, str] = {}
-        for part, choice in zip(parts, choices, strict=True):
-            # A stock that one part cannot judge is kept if that part held it, but is another part's to buy.
-            held = before[part.name].targets if part.name in before else {}
-            excluded |= {
-                s: why for s, why in choice.unjudged.items() if s in held or s not in targets
-            } | choice.bad
+        parts = [
+            _carried(a, choice.selection, own.get(a.name) or latest.get(a.name))
+            if choice.selection.holding
+            else self._sized(a, choice.selection, as_of)
+            for a, choice in zip(self.allocations, choices, strict=True)
+        ]
+        selected = stages.blend(parts)
+        frozen = _doubtful(parts, choices, latest, selected)
+        banned = self._banned.union(self.loader.market(as_of).resolve(self._banned))
+        hold = all(part.hold for part in parts)
+        if hold:
+            steps, targets = {}, stages.without(last.targets if last else {}, banned)
+            if hold := banned.isdisjoint(past.weights):
+                frozen = {}
+            else:
+                frozen = dict.fromkeys([*past.weights, *targets], HOLDING)
+        else:
+            steps = stages.run_stages(selected, self.settings, others, last, frozen, banned)
+            targets = dict([selected, *steps.values()][-1])
+            frozen |= dict.fromkeys(_held_alone(parts), HOLDING)
+        if not self.loader.span:  # a live run meets any fault now, and not while it commits
+            self.regime(as_of)
         return Decision(
             as_of=as_of,
-            regime=regime.name if regime else None,
-            regime_probabilities=regime.probabilities if regime else {},
+            regime=cast(Any, partial(self._regime_name, as_of)),
+            regime_probabilities=cast(Any, partial(self._regime_probabilities, as_of)),
             parts=parts,
             targets=targets,
-            excluded=excluded,
+            excluded={symbol: why for symbol, why in frozen.items() if symbol not in banned},
             warnings={symbol: why for choice in choices for symbol, why in choice.warnings.items()},
-            members=len(frozenset().union(*(choice.members for choice in choices))),
-            priced=len(frozenset().union(*(choice.priced for choice in choices))),
+            members=len(set().union(*(choice.members for choice in choices))),
+            priced=len(set().union(*(choice.priced for choice in choices))),
             data_hash=sha256(b"".join(choice.data_hash for choice in choices)).hexdigest()[:16],
+            hold=hold,
+            tranche=tranche,
+            stages=steps,
         )
 
     def journalled(self) -> dict[str, Any]:
@@ -127,77 +152,114 @@ class Decider:
 
     def prepare(self, dates: Sequence[tuple[date, date]], workers: int, done: Callable[[], None]) -> None:
         """Choose ahead on threads, for each (as_of, trade_date), where no choice needs the one before."""
+        ahead = {
+            a.name: a for a in self.allocations if a.strategy.history > 1 and not a.strategy.uses_previous
+        }
 
         def choose(pair: tuple[date, date]) -> None:
-            for allocation in self.allocations:
-                if allocation.strategy.history > 1 and not allocation.strategy.uses_previous:
-                    with suppress(DataUnavailable):  # the trading path meets it again, and defers
-                        self._choice(allocation, *pair, None)
+            for name, allocation in list(ahead.items()):
+                with suppress(DataUnavailable):  # the trading path meets it again, and defers
+                    if self._choice(allocation, *pair, None, {}).selection.state is not None:
+                        ahead.pop(name, None)
 
         pool = ThreadPoolExecutor(workers)
         try:
-            for _ in pool.map(choose, dates):
-                done()
+            for batch in (dates[:1], dates[1:]):  # the first shows whether the strategy keeps a state
+                for _ in pool.map(choose, batch):
+                    done()
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _regime(self, as_of: date) -> Regime | None:
+    def regime(self, as_of: date) -> Regime | None:
+        """None if the data has too little of SPY."""
+        try:
+            return self._fitted_regime(as_of)
+        except StrategyError:
+            return None
+
+    def _regime_name(self, as_of: date) -> str | None:
+        return regime.name if (regime := self.regime(as_of)) else None
+
+    def _regime_probabilities(self, as_of: date) -> dict[str, float]:
+        return regime.probabilities if (regime := self.regime(as_of)) else {}
+
+    def _fitted_regime(self, as_of: date) -> Regime:
         key = ("regime", self.settings.regime_window, as_of)
         if key not in self._memo:
-            try:
-                self._memo[key] = detect_regime(self.loader.benchmark(as_of), self.settings.regime_window)
-            except StrategyError:
-                if any(map(self._is_scaled, self.allocations)):
-                    raise
-        return self._memo.get(key)
-
-    def _is_scaled(self, allocation: Allocation) -> bool:
-        return self.settings.regime_scaling and allocation.strategy.regime_scaled
-
-    def _choice(
-        self, allocation: Allocation, as_of: date, trade_date: date, before: PartDecision | None
-    ) -> Choice:
-        previous, held = None, None
-        if before and allocation.strategy.uses_previous:
-            previous = selection_of(before)
-            held = repr(previous)
-        key = (self._keys[allocation.name], as_of, trade_date, held)
-        if key not in self._memo:
-            self._memo[key] = self._choose(allocation, as_of, trade_date, previous)
+            if not len(prices := self.loader.benchmark(as_of)):
+                raise StrategyError(
+                    f"The regime scales this strategy, and the data has no prices for {BENCHMARK} by "
+                    f"{as_of} to fit it on. Add them, or set regime_scaling=false."
+                )
+            self._memo[key] = detect_regime(prices, self.settings.regime_window)
         return self._memo[key]
 
-    def _choose(
-        self, allocation: Allocation, as_of: date, trade_date: date, previous: Selection | None
+    def _choice(
+        self,
+        allocation: Allocation,
+        as_of: date,
+        trade_date: date,
+        before: PartDecision | None,
+        weights: Mapping[str, float],
     ) -> Choice:
-        market = self.loader.market(as_of)
+        remembers = before and (allocation.strategy.uses_previous or before.state is not None)
+        previous = as_previous(before) if before and remembers else None
+        key = (self._keys[allocation.name], as_of, trade_date, previous and _digest(previous))
+        choice = self._memo.get(key) or self._choose(allocation, as_of, trade_date, previous, weights)
+        if not choice.read_weights:
+            self._memo[key] = choice
+        return choice
+
+    def _choose(
+        self,
+        allocation: Allocation,
+        as_of: date,
+        trade_date: date,
+        previous: Selection | None,
+        weights: Mapping[str, float],
+    ) -> Choice:
+        market, signals, strategy = self.loader.market(as_of), self.loader.signals, allocation.strategy
         members = allocation.members(market, as_of, trade_date)
-        if allocation.universe.name == "list" and (unknown := sorted(market.unknown.intersection(members))):
-            raise UsageError(f"The data has no prices for {', '.join(unknown[:10])}. Check the spelling.")
-        report = quality.check(market, members, as_of)
-        if report.defer:
-            raise DataUnavailable(f"No decision can be made: {report.defer}.")
-        view = build_view(
-            market, report.sound, as_of, trade_date, allocation.strategy.history, allocation.strategy.lookback
-        )
+        report = self._gate(allocation, market, members, as_of)
+        view = build_view(market, report.sound, as_of, trade_date, strategy.history, strategy.lookback)
         digest = sha256(" ".join(report.sound).encode())
         digest.update(view.adj_close.to_numpy().tobytes())
+        if signals:
+            view.provide("signals", partial(signals.known, as_of, market))
+            digest.update(signals.digest(as_of))
+        if strategy.uses_previous:
+            view.provide("weights", partial(_held, weights, market))
         selection = select(allocation, view, previous, {*members, *report.sound})
         return Choice(
             selection,
             report.bad,
             unjudged(view, selection),
             report.warnings,
-            frozenset(members),
-            frozenset(report.sound),
+            members,
+            report.sound,
             digest.digest(),
+            view.was_read("weights"),
         )
 
-    def _size(self, allocation: Allocation, selection: Selection, regime: Regime | None) -> PartDecision:
-        settings, scale = self.settings, regime.scale if regime and self._is_scaled(allocation) else 1.0
-        probabilities = None if selection.probabilities is None else dict(selection.probabilities)
-        weights = None if selection.weights is None else dict(selection.weights)
+    def _gate(
+        self, allocation: Allocation, market: Market, members: list[str], as_of: date
+    ) -> quality.Quality:
+        """A stock in `exclude` is to be sold whatever its data, so it can hold nothing up."""
+        wanted = [symbol for symbol in members if symbol not in self._banned]
+        if allocation.universe.name == "list" and (unknown := sorted(market.unknown.intersection(wanted))):
+            raise UsageError(f"The data has no prices for {', '.join(unknown[:10])}. Check the spelling.")
+        report = quality.check(market, members, as_of)
+        if report.defer and (why := quality.check(market, wanted, as_of).defer):
+            raise DataUnavailable(f"No decision can be made: {why}.")
+        return report
+
+    def _sized(self, allocation: Allocation, selection: Selection, as_of: date) -> PartDecision:
+        settings, scaled = self.settings, allocation.strategy.regime_scaled
+        if scaled is None:
+            scaled = selection.probabilities is not None
+        scale = self._fitted_regime(as_of).scale if scaled and settings.regime_scaling else 1.0
         stakes = size(
-            probabilities or {},
+            selection.probabilities or {},
             top_n=settings.top_n,
             fraction=settings.kelly_fraction,
             cap=settings.max_weight,
@@ -205,77 +267,65 @@ class Decider:
             scale=scale,
         )
         targets = {symbol: stake.weight for symbol, stake in stakes.items()}
-        targets |= {symbol: float(weight) * scale for symbol, weight in (weights or {}).items() if weight}
+        targets |= {symbol: weight * scale for symbol, weight in (selection.weights or {}).items() if weight}
         return PartDecision(
             allocation.name,
             allocation.share,
             scale,
             targets,
-            probabilities,
-            weights,
+            None if selection.probabilities is None else dict(selection.probabilities),
+            None if selection.weights is None else dict(selection.weights),
             {symbol: vars(stake) for symbol, stake in stakes.items()},
-            {symbol: dict(reasons) for symbol, reasons in selection.reasons.items()},
-            dict(selection.details),
-            selection.fallback,
+            **_account_of(selection),
         )
 
 
-def select(
-    allocation: Allocation, view: MarketView, previous: Selection | None, allowed: set[str]
-) -> Selection:
-    """Run a strategy, which may be a user's, and hold it to the rules: long only, no margin."""
-    try:
-        selection = allocation.strategy.select(view, previous)
-    except StrategyError:
-        raise
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        place = frames[:2][-1]  # the line in the strategy's own `select`
-        raise StrategyError(
-            f"The strategy {allocation.name} failed on {view.as_of}, at {place.filename} "
-            f"line {place.lineno}: {type(error).__name__}: {error}"
-        ) from error
-    if not isinstance(selection, Selection) or (selection.probabilities is None) == (
-        selection.weights is None
-    ):
-        raise StrategyError(
-            f"The strategy {allocation.name} must return a Selection with probabilities or weights."
-        )
-    values = _values(selection)
-    for symbol, value in values.items():
-        if not 0 <= value <= 1 + 1e-6:
-            raise StrategyError(
-                f"The strategy {allocation.name} gave {symbol} {value}, which is not from 0 to 1."
-            )
-        if value and symbol not in allowed:
-            raise StrategyError(
-                f"The strategy {allocation.name} chose {symbol}, which is not in its universe."
-            )
-    if selection.probabilities is None and (total := sum(values.values())) > 1.001:
-        raise StrategyError(f"The weights of {allocation.name} sum to {total:.4f}. Kellybot uses no margin.")
-    return selection
+def _carried(allocation: Allocation, hold: Selection, before: PartDecision | None) -> PartDecision:
+    """A hold, with the part's last targets and, unless it gives a new one, its last state."""
+    before = before or PartDecision(allocation.name, allocation.share, 1.0, {}, weights={})
+    part = replace(before, share=allocation.share, hold=True, **_account_of(hold))
+    return replace(part, state=before.state) if hold.state is None else part
 
 
-def unjudged(view: MarketView, selection: Selection) -> dict[str, str]:
-    """Stocks passed over with gaps in their history: dropping one would be a sale for want of data."""
-    if len(view.adj_close) <= MAX_MISSING_BARS:
-        return {}
-    missing = np.isnan(view.adj_close.to_numpy()[-GAP_WINDOW:]).sum(axis=0)
-    scored = selection.probabilities is not None
-    if scored:
-        volume = np.isnan(view.volume.to_numpy()[-GAP_WINDOW:])
-        missing = np.maximum(missing, 0 if volume.all() else volume.sum(axis=0))
-    judged = {*_values(selection), *selection.reasons}
-    return {
-        symbol: f"{count} of its last {GAP_WINDOW} bars are missing"
-        for symbol, count in zip(view.symbols, missing.tolist(), strict=True)
-        if count > MAX_MISSING_BARS and symbol not in judged
-    }
+def _account_of(selection: Selection) -> dict[str, Any]:
+    """What a strategy says beside its choice."""
+    return {name: getattr(selection, name) for name in ("reasons", "details", "fallback", "state")}
 
 
-def _values(selection: Selection) -> dict[str, float]:
-    """As a dict, since a plug-in may hand back a Series."""
-    return next(dict(v) for v in (selection.probabilities, selection.weights) if v is not None)
+def _by_name(decision: Decision | None) -> dict[str, PartDecision]:
+    return {part.name: part for part in decision.parts} if decision else {}
+
+
+def _doubtful(
+    parts: Sequence[PartDecision],
+    choices: Sequence[Choice],
+    before: Mapping[str, PartDecision],
+    selected: Collection[str],
+) -> dict[str, str]:
+    """Stocks to leave alone for want of data. What one part cannot judge is still another part's to buy."""
+    doubts: dict[str, str] = {}
+    for part, choice in zip(parts, choices, strict=True):
+        held = before[part.name].targets if part.name in before else {}
+        doubts |= {
+            s: why for s, why in choice.unjudged.items() if s in held or s not in selected
+        } | choice.bad
+    return doubts
+
+
+def _held_alone(parts: Sequence[PartDecision]) -> list[str]:
+    """The stocks of a blend's parts that hold, unless a part that trades has them too."""
+    traded = {symbol for part in parts if not part.hold for symbol in part.targets}
+    return [symbol for part in parts if part.hold for symbol in part.targets if symbol not in traded]
+
+
+def _held(weights: Mapping[str, float], market: Market) -> pd.Series:
+    """Under the market's tickers, which may not be the broker's."""
+    held = sorted((spelling(market, symbol), weight) for symbol, weight in weights.items() if weight)
+    return pd.Series([w for _, w in held], pd.Index([s for s, _ in held], dtype=object), dtype=float)
+
+
+def _digest(previous: Selection) -> bytes:
+    return sha256(dump_json(previous).encode()).digest()
 
 
 def build_decider(
@@ -300,6 +350,7 @@ def build_decider(
         )
     loader = MarketLoader(source, allocations, settings, (start - calendar.LONGEST_CLOSURE, last))
     _check_range(loader, start, end, settings.dry_run and start == end)
+    _check_benchmark(loader.market(start), settings)
     return Decider(allocations, loader, settings, memo)
 
 
@@ -308,13 +359,20 @@ def _check_range(loader: MarketLoader, start: date, end: date, dry_run: bool) ->
     # A dry run can plan on the last close alone.
     needed = calendar.sessions(start - calendar.LONGEST_CLOSURE, end - timedelta(days=dry_run))
     if not (market.days and needed and market.days[0] < start and market.days[-1] >= needed[-1][0]):
+        symbols = None if BENCHMARK in market.unknown else [BENCHMARK]
         days = loader.source.load(
-            [BENCHMARK], calendar.FIRST_DAY, calendar.last_completed(datetime.now(UTC))
+            symbols, calendar.FIRST_DAY, calendar.last_completed(datetime.now(UTC))
         ).days
-        covered = f"runs from {days[0]} to {days[-1]}" if days else f"has no bars for {BENCHMARK}"
+        covered = f"runs from {days[0]} to {days[-1]}" if days else "has no bars"
         wanted = f"{start} to {end}" if start < end else start
         raise UsageError(
             f"{wanted} is out of range: the data {covered}, and a decision needs the close before it."
         )
-    if BENCHMARK not in market.columns:
-        raise UsageError(f"The data has no prices for {BENCHMARK}, which the regime and the benchmark need.")
+
+
+def _check_benchmark(market: Market, settings: Settings) -> None:
+    """Data without SPY needs no benchmark, but one that the user has chosen must be there."""
+    if settings.benchmark != BENCHMARK and (
+        absent := sorted(settings.benchmark_mix.keys() - market.columns.keys())
+    ):
+        raise UsageError(f"The data has no prices for {', '.join(absent)}, which `benchmark` names.")

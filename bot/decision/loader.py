@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from datetime import date, timedelta
+from functools import cached_property
 
 import numpy as np
 
 from bot.decision.allocations import Allocation, extras_read
+from bot.decision.signals import Signals, open_signals
 from bot.settings import Settings
 from storage.market.market import BENCHMARK, Market, Source
 from strategies.regime import SPAN
@@ -25,15 +27,16 @@ class MarketLoader:
         self,
         source: Source,
         allocations: Sequence[Allocation],
-        settings: Settings | int,
+        settings: Settings,
         span: tuple[date, date] | None = None,
     ) -> None:
-        if isinstance(settings, int):
-            settings = Settings.model_construct(regime_window=settings)
-        self.source = source
+        self.source, self.span = source, span
+        self._signals_setting = settings.signals
         self._always = {BENCHMARK, *settings.benchmark_mix}
-        self._extras = extras_read(allocations) | ({"factors"} if settings.cash_yield == "tbills" else set())
-        self._allocations, self._span = allocations, span
+        self._extras = extras_read(allocations)
+        if span or settings.cash_yield == "tbills":  # the bill rate, which a backtest's figures need too
+            self._extras.add("factors")
+        self._allocations = allocations
         self._history = days_for(
             max([RECENT_SESSIONS, *(allocation.strategy.history for allocation in allocations)])
         )
@@ -42,6 +45,8 @@ class MarketLoader:
         self._benchmark: Market | None = None
         self._asked: set[str] = set()
         self._first, self._last = date.max, date.min
+        if span and settings.signals:  # they go with the loader to a sweep's workers
+            self.signals = open_signals(settings.signals)
 
     def market(self, day: date, symbols: Collection[str] = (), since: date | None = None) -> Market:
         """Bars up to `day` at least, for the universes and `symbols`, with history before `since` too."""
@@ -50,9 +55,14 @@ class MarketLoader:
             self._first <= first + self._history and day <= self._last and self._asked.issuperset(symbols)
         )
         if self._market is None or not covered or (since is None and day < self._first):
-            low, high = self._span or (first, day)
+            low, high = self.span or (first, day)
             self._market = self._load(min(first, low), max(day, high, self._last), self._asked.union(symbols))
         return self._market
+
+    @cached_property
+    def signals(self) -> Signals | None:
+        """Read when first needed. Each live job has a loader of its own, and so reads them afresh."""
+        return open_signals(self._signals_setting) if self._signals_setting else None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -62,11 +72,13 @@ class MarketLoader:
         """SPY's total-return closes through `as_of`, for the regime: it looks further back than any stock."""
         self.market(as_of)
         spy = self._benchmark = self._benchmark or self._load_benchmark(self._first, self._last)
+        if BENCHMARK not in spy.columns:
+            return np.empty(0)
         return spy.adj_close[: spy.rows_through(as_of), spy.columns[BENCHMARK]]
 
     def _load(self, first: date, last: date, extra: set[str]) -> Market:
         # A run over history is sure to need it, and a load's scratch memory is best used before the rest.
-        self._benchmark = self._load_benchmark(first, last) if self._span else None
+        self._benchmark = self._load_benchmark(first, last) if self.span else None
         universes = [
             allocation.universe.symbols(self.source, first, last) for allocation in self._allocations
         ]

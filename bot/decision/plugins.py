@@ -5,6 +5,7 @@ import runpy
 import sys
 from pathlib import Path
 from types import ModuleType
+from typing import Any, TypeGuard
 
 import cloudpickle
 
@@ -30,17 +31,17 @@ def load_plugin(reference: str) -> tuple[type[Strategy], tuple[Path, ...]]:
         raise UsageError(f"{path} does not load: {type(error).__name__}: {error}") from error
     finally:
         _helpers.update({n: sys.modules[n] for n in sys.modules.keys() - before if _is_helper(n, folder)})
-    if not (isinstance(kind, type) and issubclass(kind, Strategy)) or inspect.isabstract(kind):
+    if not is_strategy_class(kind):
         raise UsageError(
             f"{path} has no class {name} that extends strategies.base.Strategy and defines select."
-        )
-    if kind.cadence not in ("monthly", "weekly") or kind.history < 1:
-        raise UsageError(
-            f'{reference} needs a cadence of "monthly" or "weekly", and a history of at least 1.'
         )
     for module in _helpers.values():
         cloudpickle.register_pickle_by_value(module)  # a sweep's workers cannot import it
     return kind, (path, *sorted(Path(str(module.__file__)) for module in _helpers.values()))
+
+
+def is_strategy_class(kind: Any) -> TypeGuard[type[Strategy]]:
+    return isinstance(kind, type) and issubclass(kind, Strategy) and not inspect.isabstract(kind)
 
 
 def _search_beside(path: Path) -> Path:

@@ -1,5 +1,6 @@
 """When a rebalance is due. All days and times of day are New York's."""
 
+from bisect import bisect_right
 from calendar import monthrange
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
@@ -13,6 +14,8 @@ Sessions = Callable[[date, date], list[Session]]
 CUTOFF = timedelta(minutes=10)  # before the close: open orders are cancelled, and none is sent
 LAST_START = timedelta(minutes=30)
 AFTER_CLOSE = timedelta(minutes=30)  # by then the day's bars are final
+DAY, LONGEST_MONTH = timedelta(days=1), timedelta(days=31)
+MONTHS = {"monthly": 1, "quarterly": 3, "yearly": 12}
 
 
 def trading_starts(session: Session, trade_time: time) -> datetime:
@@ -29,34 +32,72 @@ def around(now: datetime, sessions: Sessions) -> tuple[Session, Session, Session
 
 
 def period_of(day: date, cadence: str) -> Period:
+    """The calendar day, week, month, quarter or year that `day` is in."""
+    if cadence == "daily":
+        return Period(day, day)
     if cadence == "weekly":
         monday = day - timedelta(days=day.weekday())
         return Period(monday, monday + timedelta(days=6))
-    return Period(day.replace(day=1), day.replace(day=monthrange(day.year, day.month)[1]))
+    first = day.month - (day.month - 1) % MONTHS[cadence]
+    last = first + MONTHS[cadence] - 1
+    return Period(date(day.year, first, 1), date(day.year, last, monthrange(day.year, last)[1]))
 
 
 class Schedule:
-    """Which periods a strategy rebalances in, and on which session of each."""
+    """When a strategy rebalances: on set sessions of each period, and on the dates of a weights schedule.
+
+    A rebalance uses up a stretch of days, which is journalled with it: its calendar period or, with
+    tranches, the days until the next tranche. The stretch starts no earlier than the weights that it traded.
+    """
 
     def __init__(self, decider: Decider, sessions: Sessions) -> None:
-        self._cadence, self._nth, self._sessions = decider.cadence, decider.settings.rebalance_day, sessions
+        self._cadence, self._dates, self._sessions = decider.cadence, decider.dates, sessions
+        self._nth, self._tranches = decider.settings.rebalance_day, decider.settings.tranches
 
     def current(self, day: date) -> Period:
-        """The period that a first or forced rebalance on `day` uses up."""
-        return period_of(day, self._cadence)
+        """The stretch that a first or forced rebalance on `day` uses up."""
+        stretch = self._latest(day) if self._tranches > 1 else period_of(day, self._cadence)
+        return Period(max(stretch.start, self._weights_date(day)), stretch.end)
 
     def due(self, day: date, last: Period | None) -> Period | None:
-        """The latest period whose session has come by `day`, if it is later than the `last` one traded."""
-        period, reach = self.current(day), timedelta(days=40)
+        """What a rebalance on `day` would use up, if one is due after the `last` one traded."""
         if last is None:
-            return period
-        if day <= last.end:  # a changed cadence waits, like any changed setting, until the old period is over
+            return self.current(day)
+        # A changed cadence waits, like any changed setting, until the old period is over, but not for months.
+        used = last.end
+        if last.end - last.start > LONGEST_MONTH:
+            used = min(used, self.current(last.start).end)
+        dated = self._weights_date(day)
+        if day <= used and dated <= last.start:
             return None
-        if self._nth == 1:
+        latest = self._latest(day)
+        if latest.end <= used and dated <= last.start:
+            return None
+        return Period(max(latest.start, dated), max(latest.end, dated, used))
+
+    def _latest(self, day: date) -> Period:
+        """The stretch of the cadence's last session on or before `day`."""
+        period = period_of(day, self._cadence)
+        if self._cadence == "daily" or self._nth == self._tranches == 1:
             return period
-        near = [session.day for session in self._sessions(day - reach, day + reach)]
-        days = [other for other in near if period.start <= other <= period.end]
-        if day >= days[: self._nth][-1]:
+        days = self._rebalance_days(period)
+        if day < days[0]:
+            period = period_of(period.start - DAY, self._cadence)
+            days = self._rebalance_days(period) + days
+        if self._tranches == 1:
             return period
-        before = near[near.index(days[0]) - 1]
-        return self.current(before) if before > last.end else None
+        if day >= days[-1]:
+            days += self._rebalance_days(period_of(period.end + DAY, self._cadence))
+        following = bisect_right(days, day)
+        return Period(days[following - 1], days[following] - DAY)
+
+    def _rebalance_days(self, period: Period) -> list[date]:
+        """One for each tranche, evenly spaced from `rebalance_day`, and round to the period's start."""
+        days = [session.day for session in self._sessions(*period)] or [period.start]
+        first, count = min(self._nth, len(days)) - 1, self._tranches
+        return sorted({days[(first + step * len(days) // count) % len(days)] for step in range(count)})
+
+    def _weights_date(self, day: date) -> date:
+        """The latest date of the weights schedule by `day`."""
+        earlier = bisect_right(self._dates, day)
+        return self._dates[earlier - 1] if earlier else date.min

@@ -4,6 +4,15 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
+from pydantic_core import to_json
+
+
+def dump_json(value: Any) -> str:
+    """NumPy's numbers and arrays are welcome in a strategy's reasons; NaN becomes null."""
+    return to_json(
+        value, inf_nan_mode="null", fallback=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)
+    ).decode()
+
 
 @dataclass(slots=True)
 class PartDecision:
@@ -19,18 +28,18 @@ class PartDecision:
     reasons: dict[str, dict[str, Any]] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
     fallback: str | None = None
-    hold: bool = False  # it asked for no trade this time
+    hold: bool = False  # it asked for no trade, so its targets, weights and scores are its last ones
     state: Any = None  # the strategy's memory, as JSON values
 
 
-@dataclass(slots=True)
+@dataclass
 class Decision:
     as_of: date
     regime: str | None  # None if SPY's history is too short and no strategy needs it
     regime_probabilities: dict[str, float]
     parts: list[PartDecision]
     targets: dict[str, float]
-    excluded: dict[str, str]  # members with bad data, and why
+    excluded: dict[str, str]  # what is neither bought nor sold, and why: bad data, mostly
     warnings: dict[str, str]
     members: int
     priced: int  # members with sound data
@@ -39,3 +48,18 @@ class Decision:
     hold: bool = False  # trade nothing
     tranche: int = 0
     stages: dict[str, dict[str, float]] = field(default_factory=dict)  # the targets after each, in order
+
+
+def _deferred(name: str) -> property:
+    """A field that may be given a function in place of its value."""
+
+    def read(decision: Decision) -> Any:
+        value = vars(decision)[name]
+        return value() if callable(value) else value
+
+    return property(read, lambda decision, value: vars(decision).update({name: value}))
+
+
+# A backtest that the regime does not scale fits it only if something reads it.
+for _name in ("regime", "regime_probabilities"):
+    setattr(Decision, _name, _deferred(_name))

@@ -1,0 +1,69 @@
+"""From what the strategies selected to the portfolio's targets. Each stage maps targets to targets.
+
+The last stage, `band`, needs the prices of the trade, so the planner applies it.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from bot.settings import Settings
+from storage.ledger.decisions import Decision, PartDecision
+
+Targets = dict[str, float]
+LEAST_REMAINDER = 0.002
+
+
+def blend(parts: Iterable[PartDecision]) -> Targets:
+    """The parts' targets, summed by their shares."""
+    targets: Targets = {}
+    for part in parts:
+        for symbol, weight in part.targets.items():
+            targets[symbol] = targets.get(symbol, 0.0) + part.share * weight
+    return targets
+
+
+def run_stages(
+    selected: Targets,
+    settings: Settings,
+    other_tranches: Sequence[Decision],
+    last: Decision | None,
+    frozen: Collection[str],
+    banned: Collection[str],
+) -> dict[str, Targets]:
+    """The targets as selected and after each stage that is on, by its setting's name. Empty if none is."""
+    targets, stages = selected, {}
+    if settings.tranches > 1:
+        targets = stages["tranches"] = mean_of_tranches(targets, other_tranches, frozen)
+    if settings.trade_fraction < 1:
+        before = last.targets if last else targets
+        targets = stages["trade_fraction"] = part_way(targets, before, settings.trade_fraction, frozen)
+    if banned:
+        stages["exclude"] = without(targets, banned)
+    return {"selection": selected, **stages} if stages else {}
+
+
+def mean_of_tranches(targets: Targets, others: Sequence[Decision], frozen: Collection[str]) -> Targets:
+    """A tranche that passed a stock over for want of data has no say in that stock."""
+    tranches = [(targets, frozen), *((blend(other.parts), other.excluded) for other in others)]
+    mean = {}
+    for symbol in sorted(set().union(*(weights for weights, _ in tranches))):
+        said = [w.get(symbol, 0.0) for w, unjudged in tranches if symbol in w or symbol not in unjudged]
+        mean[symbol] = sum(said) / len(said)
+    return mean
+
+
+def part_way(
+    targets: Targets, last: Mapping[str, float], fraction: float, frozen: Collection[str]
+) -> Targets:
+    """`fraction` of the way from the last targets. A stock that could not be judged keeps its last one."""
+    moved = {}
+    for symbol in sorted({*targets, *last}):
+        old, new = last.get(symbol, 0.0), targets.get(symbol, 0.0)
+        weight = old if symbol in frozen and not new else old + fraction * (new - old)
+        if new or weight >= LEAST_REMAINDER:
+            moved[symbol] = weight
+    return moved
+
+
+def without(targets: Targets, symbols: Collection[str]) -> Targets:
+    """Their weight stays in cash."""
+    return {symbol: weight for symbol, weight in targets.items() if symbol not in symbols}
