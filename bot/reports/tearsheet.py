@@ -56,7 +56,10 @@ def write_tearsheet(
         name: Curve(control.returns, {"color": GREY, "width": 1.4, "dash": dash})
         for (name, control), dash in zip(lineup.control_names.items(), cycle(DASHES))
     }
-    folds = [charts.day_mark(fold.start) for fold in walk_forward.folds[1:]] if walk_forward else []
+    folds = []
+    if walk_forward:
+        folds = [charts.day_mark(fold.start) for fold in walk_forward.folds[1:]]
+        sheets[0]["facts"]["Settings"] = "chosen for each fold"
     write_page(
         path,
         "tearsheet.html",

@@ -16,7 +16,7 @@ from strategies.view import MarketView
 STARTS = 10
 BATCH = 0.1  # most points removed between fits: moving the centres often heals the rest
 MIN_MEAN_SIZE = 3  # pruning points stops before clusters become this small
-OUTLIER = 3.0  # technical features are clipped here, or a lone outlier takes a cluster for itself
+OUTLIER = 3.0  # features and signals are clipped here, or a lone outlier takes a cluster for itself
 
 
 @dataclass(frozen=True)
@@ -40,20 +40,32 @@ def recent_returns(view: MarketView, sessions: int) -> pd.DataFrame:
 
 
 def describe(view: MarketView, settings: ClusterSettings) -> pd.DataFrame:
-    """A row per stock: its standardised returns, or the ensemble's features standardised across stocks."""
-    if settings.cluster_features == "technical":
-        return _standardised(latest_features(view)).clip(-OUTLIER, OUTLIER)
-    return _standardised(recent_returns(view, settings.cluster_window)).T
+    """A row per stock: its standardised returns, or features or signals standardised across stocks."""
+    if settings.cluster_features == "returns":
+        return _standardised(recent_returns(view, settings.cluster_window)).T
+    features = latest_signals(view) if settings.cluster_features == "signals" else latest_features(view)
+    return _standardised(features).clip(-OUTLIER, OUTLIER)
+
+
+def latest_signals(view: MarketView) -> pd.DataFrame:
+    """The last known value of each numeric signal, for the members that have them all."""
+    numbers = view.signals.set_index("symbol").select_dtypes(["number", "bool"]).astype(float)
+    if numbers.columns.empty:
+        raise StrategyError("Clustering on signals needs a column of numbers beside available and symbol.")
+    latest = numbers.where(np.isfinite(numbers)).groupby("symbol").last().reindex(view.symbols)
+    return latest.dropna(axis="columns", how="all").dropna(how="all").dropna()
 
 
 def cluster(points: pd.DataFrame, settings: ClusterSettings) -> Clustering:
     """Fit, remove what is unhealthy, and fit again until nothing is removed."""
     count, threshold = settings.cluster_count, settings.cluster_health
     if (distinct := len(np.unique(points.to_numpy(), axis=0))) <= count:
+        needs = f"about {history_needed(settings)} sessions of prices"
+        if settings.cluster_features == "signals":
+            needs = "distinct values of every signal"
         raise StrategyError(
-            f"{count} clusters need more than {count} stocks with about {history_needed(settings)} sessions "
-            f"of prices, and there are {distinct}. Widen the universe, choose a later date or lower "
-            "cluster_count."
+            f"{count} clusters need more than {count} stocks with {needs}, and there are {distinct}. "
+            "Widen the universe, choose a later date or lower cluster_count."
         )
     with threadpool_limits(1, "openmp"):  # the order of its sums would depend on the number of cores
         while True:

@@ -2,7 +2,7 @@
 
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -15,6 +15,7 @@ from bot.formats import MISSING, percent
 from bot.reports.clusters import HEALTH, comparison, headline, legend, write_cluster_report
 from bot.research.clusters import Study, study_clusters
 from bot.settings import Settings
+from strategies.clustered.settings import ClusterFeatures, Pruning
 
 SHOWN_MEMBERS = 4
 
@@ -24,12 +25,12 @@ def clusters(
     settings: Settings,
     as_of: Annotated[date, options.day_option("--as-of", "Cluster on prices up to this day.")],
     prune: Annotated[
-        Literal["none", "clusters", "points"] | None,
+        Pruning | None,
         typer.Option(help="Remove unhealthy clusters, or points (the default)."),
     ] = None,
     features: Annotated[
-        Literal["returns", "technical"] | None,
-        typer.Option(help="Daily returns (the default), or the ensemble's ten features."),
+        ClusterFeatures | None,
+        typer.Option(help="Daily returns (the default), the ensemble's ten features, or your signals."),
     ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the graphs as an HTML page.")
