@@ -11,6 +11,7 @@ from bot.research import metrics
 from bot.research.audit.lookahead import LookAhead
 from bot.research.backtest import Backtest
 from bot.research.edge import MIN_SESSIONS, NEGLIGIBLE, Edge, Estimate, measure_edge
+from storage.ledger.decisions import Decision
 
 Aim = Literal["picks", "timing", "tracking", "none"]
 LABELS = {
@@ -81,7 +82,7 @@ class Verdict:
         if self.tracking:
             return self._on_tracking(self.tracking)
         if self.key == "no_picks" or self.edge is None:
-            return "The strategy holds its whole universe in equal parts, or only cash."
+            return "It holds its whole universe in equal parts, or only its benchmark, or only cash."
         measured = interval(self.edge.over_control)
         if self.aim == "timing":
             return f"{self._on_edge(self.edge)} Its timing made {measured} over staying invested."
@@ -128,16 +129,18 @@ def judge(result: Backtest, control: Backtest) -> Verdict:
 
 
 def aim_of(result: Backtest) -> Aim:
-    if all(allocation.strategy.name in ("tracker", "replicate") for allocation in result.decider.allocations):
+    if all(allocation.name in ("tracker", "replicate") for allocation in result.decider.allocations):
         return "tracking"
     decisions = [decision for _, decision in result.rebalances]
-    if any(d.targets and not _in_equal_parts(list(d.targets.values()), d.priced) for d in decisions):
+    only_benchmark = all(d.targets.keys() <= {result.benchmark} for d in decisions)
+    if not (only_benchmark or all(not d.targets or _in_equal_parts(d) for d in decisions)):
         return "picks"
     return "timing" if np.std([sum(d.targets.values()) for d in decisions]) > STEADY else "none"
 
 
-def _in_equal_parts(weights: list[float], members: int) -> bool:
-    return len(weights) >= members and max(weights) - min(weights) < 1e-9
+def _in_equal_parts(decision: Decision) -> bool:
+    weights = decision.targets.values()
+    return len(weights) >= decision.priced and max(weights) - min(weights) < 1e-9
 
 
 def beside_controls(equity: pd.DataFrame, control: pd.DataFrame, aim: Aim) -> pd.DataFrame:

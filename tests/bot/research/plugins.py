@@ -11,7 +11,7 @@ from pydantic import SecretStr
 
 from storage.market.market import Market
 from strategies.base import Selection, Strategy
-from strategies.settings import StrategySettings
+from strategies.settings import SeededSettings, StrategySettings
 
 
 def hold_best(scores, count=8):
@@ -125,3 +125,43 @@ class KeyedSettings(MomentumSettings):
 
 class Keyed(Momentum):
     Settings = KeyedSettings
+
+
+class LowestCloses(Momentum):
+    history = 2
+
+    def select(self, view, previous):
+        return hold_best(-view.close.iloc[-1], count=min(10, len(view.symbols) // 4))
+
+
+class ReadsNextMonth(Momentum):
+    """Its own file has each month's returns."""
+
+    def select(self, view, previous):
+        returns = np.load(os.environ["PLUGIN_READS"])
+        return hold_best(pd.Series(returns[f"{view.trade_date:%Y-%m}"], returns["symbols"])[view.symbols], 4)
+
+
+class TimerSettings(StrategySettings):
+    months_out: str = ""
+
+
+class Timer(Strategy):
+    """Holds SPY, except in the months that it is told."""
+
+    universe = "SPY"
+    regime_scaled = False
+    history = 1
+    Settings = TimerSettings
+
+    def select(self, view, previous):
+        return Selection(weights={} if f"{view.trade_date:%Y-%m}" in self.settings.months_out else {"SPY": 1})
+
+
+class Random(Momentum):
+    history = 1
+    Settings = SeededSettings
+
+    def select(self, view, previous):
+        scores = np.random.default_rng(self.settings.seed).random(len(view.symbols))
+        return hold_best(pd.Series(scores, view.symbols), 4)
