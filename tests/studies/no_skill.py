@@ -68,9 +68,12 @@ def beta(view):
 
 
 RULES = {
-    **{"cheap": (last_close, -1), "dear": (last_close, 1)},
-    **{"small": (dollar_volume, -1), "large": (dollar_volume, 1)},
-    **{"calm": (beta, -1), "wild": (beta, 1)},
+    "cheap": (last_close, -1),
+    "dear": (last_close, 1),
+    "small": (dollar_volume, -1),
+    "large": (dollar_volume, 1),
+    "calm": (beta, -1),
+    "wild": (beta, 1),
 }
 
 
