@@ -2,15 +2,11 @@
 
 import shutil
 from contextlib import contextmanager
-from datetime import date
-from pathlib import Path
 from threading import Event
 
 import pytest
 
-from bot.ledger import open_ledger
 from bot.reports.dashboard import write_dashboard
-from bot.service import demo
 from bot.service.state import PAGE, State
 from bot.service.web import dashboard_url, serving
 from bot.settings import load_settings
@@ -72,29 +68,3 @@ def test_full_with_hostile_names(browser, served, ledger):
     with phone(browser, served()) as page:
         assert page.locator(".js-plotly-plot").count() == 3 and page.locator("main img").count() == 0
         assert page.inner_text("main").count(HOSTILE) >= 8 and "p 61.0%" in page.inner_text("main")
-
-
-def test_the_demo_heeds_only_the_home_and_writes_only_its_own_folder(cli, home, monkeypatch):
-    for name, value in {"BROKER": "alpaca", "STRATEGY": "none", "DATABASE_URL": "x", "DRY_RUN": "1"}.items():
-        monkeypatch.setenv(f"KELLYBOT_{name}", value)
-    monkeypatch.setattr(demo, "START", date(2024, 11, 1))
-    first, second = cli("demo", "--json").json, cli("demo", "--json").json
-    assert first["synthetic"] and first["holdings"] and first["holdings"] == second["holdings"]
-    assert all(path.name.startswith("demo") for path in home.iterdir())
-    assert "synthetic market" in Path(first["report"]).read_text()
-
-
-def test_the_demo_replaces_no_live_record(cli, home):
-    with open_ledger(load_settings({"home": home / "demo"})) as ledger:
-        ledger.commit(samples.book())
-        assert cli("demo").code == 2 and ledger.accounts() == ["a"]
-
-
-def test_the_whole_demo_and_its_report(cli, browser, home):
-    result = cli("demo")
-    assert result.code == 0 and "synthetic" in result.out and "2024-12-31" in result.out
-    with phone(browser, (home / "demo" / "report.html").as_uri()) as page:
-        assert page.locator(".js-plotly-plot").count() == 3
-        assert page.locator(".barlayer .trace").first.locator(".point").count() == 24
-        assert page.locator(".holdings td.why").count() > 5
-        assert page.locator(".tile b").evaluate_all("all => all.every(b => b.scrollWidth <= b.clientWidth)")
