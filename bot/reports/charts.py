@@ -63,8 +63,12 @@ def _lines(
 
 def regime_bands(result: Backtest) -> list[Figure]:
     """A band from each rebalance that found a new regime to the next. A halt ends the last."""
-    rebalances = [(run.started_at.date(), decision.regime) for run, decision in result.rebalances]
-    firsts = [next(spell) for _, spell in groupby(rebalances, key=lambda rebalance: rebalance[1])]
+    decisions = [(run.started_at.date(), decision) for run, decision in result.rebalances]
+    if all(part.scale == 1 for _, decision in decisions for part in decision.parts):
+        # The regime changed nothing and has yet to be fitted, so once a month will do.
+        decisions = [next(month) for _, month in groupby(decisions, key=lambda pair: f"{pair[0]:%Y-%m}")]
+    regimes = [(day, decision.regime) for day, decision in decisions]
+    firsts = [next(spell) for _, spell in groupby(regimes, key=lambda pair: pair[1])]
     halted = _halt_day(result)
     last = halted or result.end
     band = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "opacity": 0.1, "layer": "below"}

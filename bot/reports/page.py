@@ -32,7 +32,7 @@ COLOURS = (
 )
 INK, GREY, LINE, PAPER = "var(--ink)", "var(--grey)", "var(--line)", "var(--paper)"
 REGIME_COLOURS = {"bull": "#16a34a", "neutral": "#eab308", "bear": "#dc2626"}
-AXIS = {"gridcolor": LINE, "zerolinecolor": GREY, "automargin": True}
+AXIS = {"gridcolor": LINE, "zerolinecolor": GREY}
 THEME = {
     "layout": {
         "colorway": [COLOURS[0], GREY, *COLOURS[1:]],
@@ -43,8 +43,9 @@ THEME = {
         "height": 340,
         "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
         "legend": {"orientation": "h", "yanchor": "bottom", "y": 1.01, "x": 0},
-        "xaxis": AXIS,
-        "yaxis": AXIS,
+        # Free to widen the margins too, a date at the edge can come and go without end.
+        "xaxis": AXIS | {"automargin": "height"},
+        "yaxis": AXIS | {"automargin": True},
     }
 }
 Figure = dict[str, Any]

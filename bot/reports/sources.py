@@ -3,6 +3,7 @@
 from bot.decision.sources import data_path
 from bot.decision.universe import Universe
 from bot.formats import money, percent
+from bot.given import Given
 from bot.research.backtest import Backtest
 from bot.research.variants import material
 from bot.settings import Settings, public_values
@@ -55,6 +56,8 @@ def _other_settings(result: Backtest) -> str:
 
 def describe_data(settings: Settings) -> str:
     """A page may be passed on, so it shows no whole path."""
+    if isinstance(settings.data, Given):
+        return f"your own {settings.data}"
     path = data_path(settings)
     return f"local files ({path.resolve().name})" if path else settings.data.capitalize()
 

@@ -15,7 +15,7 @@ from bot.reports.pictures import strategy_drawings
 from bot.reports.sources import describe_run
 from bot.research import metrics
 from bot.research.backtest import Backtest
-from bot.research.factors import MIN_MONTHS, factors_for, fit_factors
+from bot.research.factors import MIN_MONTHS, fit_factors
 from bot.research.forecasts import judge_forecasts
 from bot.research.lineup import EQUAL, MATCHED, Lineup, shown
 from bot.research.significance import sharpe_interval
@@ -37,7 +37,6 @@ class Cell(NamedTuple):
 def write_tearsheet(
     path: Path,
     lineup: Lineup,
-    _factors: Any = None,
     *,
     walk_forward: "WalkForward | None" = None,
     caption: str | None = None,
@@ -92,7 +91,8 @@ def _sheet(name: str, lineup: Lineup, shade: str) -> dict[str, Any]:
         curves[MATCHED] = Curve(lineup.matched[name]["returns"], {"color": GREY, "width": 1.4, "dash": "dot"})
     benchmark = Curve(result.equity["benchmark_returns"], {"color": INK, "width": 1.2})
     curves[f"{name} (benchmark)" if name == result.benchmark else result.benchmark] = benchmark
-    factors, months = factors_for(result), sorted(set(result.equity.index.month))
+    bands = charts.regime_bands(result)
+    factors, months = result.market.factors, sorted(set(result.equity.index.month))
     return {
         "name": name,
         "colour": shade,
@@ -102,9 +102,9 @@ def _sheet(name: str, lineup: Lineup, shade: str) -> dict[str, Any]:
         "verdict": lineup.verdicts[name],
         "facts": describe_run(result),
         "curve": curves[name],
-        "growth": charts.growth(curves, charts.regime_bands(result)),
+        "growth": charts.growth(curves, bands),
         "is_long": charts.is_long(curves),
-        "has_regimes": any(decision.regime for _, decision in result.rebalances),
+        "has_regimes": any(band["type"] == "rect" for band in bands),
         "sharpe": sharpe_interval(result.excess_returns),
         "has_factors": factors is not None,
         "factors": fit_factors(result.excess_returns, factors),

@@ -2,11 +2,13 @@
 
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from itertools import count
 from typing import Any
 
 import pandas as pd
 
+from bot.decision.signals import open_signals
 from bot.decision.universe import Universe, parse_universe
 from bot.decision.views import build_view
 from bot.errors import UsageError
@@ -97,7 +99,16 @@ class Study:
 def study_clusters(settings: Settings, source: Source, day: date) -> Study:
     """Clusters use nothing after the last session on or before `day`; only the checks look further."""
     universe = parse_universe(settings.universe or "sp500")
-    market, members, view = _load(settings, universe, source, day)
+    signals = open_signals(settings.signals) if settings.signals else None
+    market, members, sound = _load(settings, universe, source, day)
+
+    def view_on(as_of: date) -> MarketView:
+        view = build_view(market, sound, as_of, as_of, pruning.history_needed(settings))
+        if signals:
+            view.provide("signals", partial(signals.known, as_of, market))
+        return view
+
+    view = view_on(market.days[market.rows_through(day) - 1])
     points = pruning.describe(view, settings)
     plain = pruning.cluster(points, settings.replace(cluster_prune="none"))
     pruned = (
@@ -109,7 +120,7 @@ def study_clusters(settings: Settings, source: Source, day: date) -> Study:
     checked, later_points = view, None
     if later_sessions >= min(MIN_LATER, window):
         end, window = market.days[stop + later_sessions - 1], later_sessions
-        checked = build_view(market, view.symbols, end, end, pruning.history_needed(settings))
+        checked = view_on(end)
         later_points = pruning.describe(checked, settings.replace(cluster_window=window))
     returns = pruning.recent_returns(checked, window)
     benchmark = daily_returns(checked.benchmark.ffill().bfill().to_numpy())[-window:]
@@ -138,7 +149,7 @@ def study_clusters(settings: Settings, source: Source, day: date) -> Study:
         controls,
         view.sectors,
         view.adj_close[points.index].pct_change().tail(settings.cluster_window).corr().fillna(0),
-        (*market.notes, *_left_out(market, members, points.index)),
+        (*market.notes, *_left_out(market, members, points.index, settings)),
     )
 
 
@@ -153,15 +164,16 @@ def _numbered_as(plain: pruning.Clustering, pruned: pruning.Clustering) -> pruni
     return pruning.Clustering(pruned.labels.map(numbers), pruned.health)
 
 
-def _left_out(market: Market, members: list[str], described: pd.Index) -> list[str]:
+def _left_out(market: Market, members: list[str], described: pd.Index, settings: Settings) -> list[str]:
     missing = [symbol for symbol in members if not any(s in described for s in market.resolve([symbol]))]
-    return [f"{len(missing)} left out for too few prices: {some(missing, 10)}"] if missing else []
+    lacking = "prices or signals" if settings.cluster_features == "signals" else "prices"
+    return [f"{len(missing)} left out for too few {lacking}: {some(missing, 10)}"] if missing else []
 
 
 def _load(
     settings: Settings, universe: Universe, source: Source, day: date
-) -> tuple[Market, list[str], MarketView]:
-    """The data around `day`, the universe's members then, and the view of those with sound data."""
+) -> tuple[Market, list[str], list[str]]:
+    """The data around `day`, the universe's members then, and those with sound data."""
     latest = calendar.last_completed(datetime.now(UTC))
     if not calendar.FIRST_DAY <= day <= latest + LONGEST_CLOSURE:
         raise UsageError(f"--as-of should be a day from {calendar.FIRST_DAY} to {latest}.")
@@ -178,4 +190,4 @@ def _load(
         raise UsageError(
             f"Cannot cluster on {as_of}: {verdict.defer}. Check the data, or choose another day."
         )
-    return market, members, build_view(market, verdict.sound, as_of, as_of, history)
+    return market, members, verdict.sound

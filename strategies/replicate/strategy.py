@@ -24,7 +24,7 @@ class Replicate(Strategy):
     name = "replicate"
     cadence = "weekly"
     universe = "sp500"
-    regime_scaled = False
+    aim = "track"
     history = QUARTER + 1
     lookback = MappingProxyType(CLOSES_ONLY | {"adj_close": WEEK + 1 + MAX_GAP, "caps": 1})
     Settings = ReplicateSettings

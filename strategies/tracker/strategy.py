@@ -14,7 +14,7 @@ from strategies.view import MarketView
 class Tracker(Strategy):
     name = "tracker"
     universe = "sp500"
-    regime_scaled = False
+    aim = "track"
     uses_previous = True
     lookback = CLOSES_ONLY
     history = WINDOW + 1

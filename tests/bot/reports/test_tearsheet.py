@@ -92,6 +92,20 @@ def test_holdings_leave_blank_only_what_is_not_held(market, tmp_path):
     assert (cells["zmin"], cells["zmax"], figure["layout"]["xaxis"]["type"]) == (0, 1, "category")
 
 
+def test_a_walk_forward_page_lists_its_folds_and_marks_each_switch(cli, data_folder, tmp_path):
+    common = ("--data", data_folder, "--strategy", "equal", "--universe", FEW, "--grid", "rebalance_day=1,9")
+    span = ("--start", "2024-01-01", "--end", "2024-12-31", "--walk-forward", "6m:3m", "--jobs", "1")
+    folds = cli("sweep", *common, *span, "--report", "w.html", "--json").json["walk_forward"]["folds"]
+    text, overview = text_of(tmp_path / "w.html"), charts_of(tmp_path / "w.html")[0]
+    assert text.startswith("Walk-forward test of equal") and len(folds) == 2
+    for fold in folds:
+        assert f"{fold['start']} {fold['end']} rebalance_day={fold['settings']['rebalance_day']}" in text
+    assert [shape["x0"] for shape in overview["layout"]["shapes"]] == [folds[1]["start"]]
+    assert {"walk-forward", "in-sample best", "default settings", "SPY"} < {
+        t["name"] for t in overview["data"]
+    }
+
+
 def test_colours_do_not_repeat():
     assert len(set(map(colour, range(200)))) == 200
 

@@ -56,6 +56,36 @@ def test_later_prices_change_the_checks_but_not_the_clusters(market):
     assert (whole.later_sessions, cut.later_sessions, cut.scores.later_silhouette) == (252, 0, None)
 
 
+def test_signals_are_clustered_as_they_were_known_on_the_day(clusters, cli, data_folder, market, tmp_path):
+    *members, unknown = market.membership.on(DAY)
+    kinds = {symbol: place % 3 for place, symbol in enumerate(members)}
+    rows = [
+        f"{day},{symbol},{value},note"
+        for place, symbol in enumerate(members)
+        for day, value in [("2022-01-03", place), (DAY, kinds[symbol] + place / 1000), ("2023-01-03", place)]
+    ]
+    (tmp_path / "s.csv").write_text("\n".join(["available,symbol,value,source", *rows]))
+    given = ("--set", "signals=s.csv", "--set", "cluster_count=3")
+    result = clusters("--features", "signals", *given, "--json").json
+    assert adjusted_rand_score(list(kinds.values()), [result["clusters"][s] for s in kinds]) == 1
+    assert result["later_silhouette"] < 0
+    assert f"1 left out for too few prices or signals: {unknown}" in result["notes"]
+
+    strategy = ("--strategy", "clustered", "--set", "cluster_features=signals", "--set", "forest_trees=5")
+    span = ("--start", "2023-01-03", "--end", "2023-01-04")
+    assert cli("backtest", "--data", data_folder, *span, *strategy, *given, "--json").json["orders"]
+
+
+@pytest.mark.parametrize(
+    ("row", "remedy"),
+    [("2022-01-03,SYN001,high", "column of numbers"), ("2024-01-03,SYN001,1", "there are 0")],
+)
+def test_signals_that_cannot_be_clustered_say_why(clusters, tmp_path, row, remedy):
+    (tmp_path / "s.csv").write_text(f"available,symbol,value\n{row}")
+    outcome = clusters("--features", "signals", "--set", "signals=s.csv")
+    assert outcome.code == 2 and remedy in outcome.message
+
+
 def test_text_fits_80_columns_and_a_weekend_means_friday(clusters):
     outcome = clusters(day="2023-01-01")
     assert outcome.code == 0
@@ -120,6 +150,7 @@ def test_a_sectors_name_stays_text_and_sectors_are_optional(market, tmp_path):
         ("2018-03-01", [], "choose a later date"),
         ("2018-03-01", ["--features", "technical"], "choose a later date"),
         (DAY, ["--universe", "SYN001,SYN002"], "lower cluster_count"),
+        (DAY, ["--features", "signals"], "--set signals=FILE"),
         (DAY, ["--prune", "all"], "'none', 'clusters', 'points'"),
     ],
 )
