@@ -90,6 +90,9 @@ class Settings(BaseSettings, BuiltInSettings):
     monthly_deposit: Decimal = Field(
         Decimal(0), ge=0, le=10**12, description="Dollars paid into the simulated account each month."
     )
+    ignore_actions: bool = Field(
+        False, description="Make the simulator ignore splits and dividends, as paper accounts do."
+    )
     apca_api_key_id: SecretStr | None = _alpaca("apca_api_key_id", None, "The Alpaca paper account's key.")
     apca_api_secret_key: SecretStr | None = _alpaca("apca_api_secret_key", None, "That key's secret.")
     apca_api_base_url: str = _alpaca(

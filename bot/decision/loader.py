@@ -7,9 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from bot.decision.allocations import Allocation, extras_read
+from bot.decision.renames import join_renamed, with_other_names
 from bot.decision.signals import Signals, open_signals
 from bot.settings import Settings
 from storage.market.market import BENCHMARK, Market, Source
+from storage.market.symbols import Rename
 from strategies.regime import SPAN
 
 RECENT_SESSIONS = 70  # what the quality gate and the guards look at
@@ -43,6 +45,7 @@ class MarketLoader:
         self._regime_history = days_for(settings.regime_window + SPAN)
         self._market: Market | None = None
         self._benchmark: Market | None = None
+        self._renames: tuple[Rename, ...] = ()
         self._asked: set[str] = set()
         self._first, self._last = date.max, date.min
         if span and settings.signals:  # they go with the loader to a sweep's workers
@@ -58,6 +61,11 @@ class MarketLoader:
             low, high = self.span or (first, day)
             self._market = self._load(min(first, low), max(day, high, self._last), self._asked.union(symbols))
         return self._market
+
+    def follow(self, renames: tuple[Rename, ...]) -> None:
+        """Join the histories of tickers that the broker has renamed."""
+        if renames != self._renames:
+            self._renames, self._market = renames, None
 
     @cached_property
     def signals(self) -> Signals | None:
@@ -83,9 +91,11 @@ class MarketLoader:
             allocation.universe.symbols(self.source, first, last) for allocation in self._allocations
         ]
         asked = extra.union(self._always, *(symbols or () for symbols in universes))
+        asked = with_other_names(asked, self._renames)
         market = self.source.load(
             None if None in universes else sorted(asked), first - self._history, last, self._extras
         )
+        market = join_renamed(market, self._renames)
         if "caps" in self._extras:
             market = self._with_snapshot_day(market, first)
         self._first, self._last, self._asked = first, last, asked | market.columns.keys()
