@@ -107,6 +107,7 @@ class Backtest:
             (decision.as_of, part.name, symbol, probability, part.targets.get(symbol, 0.0))
             for _, decision in self.rebalances
             for part in decision.parts
+            if not part.hold
             for symbol, probability in (part.probabilities or {}).items()
         ]
         frame = pd.DataFrame(rows, columns=["as_of", "part", "symbol", "probability", "target"])

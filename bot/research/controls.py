@@ -68,15 +68,13 @@ def diluted(control: Backtest, result: Backtest) -> pd.DataFrame:
 
 
 def random_picks(result: Backtest, seed: int) -> Backtest:
+    """Decides on the same days, through the same stages."""
     allocations = [
-        replace(
-            allocation,
-            strategy=_stand_ins(result, number, seed),
-            universe=_universe(allocation, result.market),
-        )
-        for number, allocation in enumerate(result.decider.allocations)
+        Allocation(one.name, one.share, RandomPicks(result, number, seed), _universe(one, result.market))
+        for number, one in enumerate(result.decider.allocations)
     ]
-    return _run(allocations, result, result.settings)
+    days = {run.started_at.date(): result.settings for run, _ in result.rebalances}
+    return _run(allocations, result, result.settings, days)
 
 
 class RandomPicks(Strategy):
@@ -87,30 +85,25 @@ class RandomPicks(Strategy):
     regime_scaled = False  # the targets already are
     uses_previous = True
 
-    def __init__(self, targets: dict[date, dict[str, float]], seed: Sequence[int]) -> None:
+    def __init__(self, result: Backtest, part: int, seed: int) -> None:
         super().__init__()
-        self.targets, self.days, self.seed = targets, sorted(targets), seed
+        self.parts = {run.started_at.date(): decision.parts[part] for run, decision in result.rebalances}
+        self.days, self.seed = sorted(self.parts), (seed, part)
 
     def select(self, view: MarketView, previous: Selection | None) -> Selection:
-        targets = self.targets[self.days[max(bisect_right(self.days, view.trade_date) - 1, 0)]]
-        members, before = set(view.symbols), previous.details if previous else {}
-        stand_ins = {pick: other for pick, other in before.items() if pick in targets and other in members}
+        part = self.parts[self.days[max(bisect_right(self.days, view.trade_date) - 1, 0)]]
+        if part.hold:
+            return Selection.hold()
+        members, before = set(view.symbols), (previous and previous.state) or {}
+        stand_ins = {
+            pick: other for pick, other in before.items() if pick in part.targets and other in members
+        }
         rng = np.random.default_rng([*self.seed, view.trade_date.toordinal()])
         free = rng.permutation(sorted(members - set(stand_ins.values()))).tolist()
-        stand_ins |= zip([pick for pick in targets if pick not in stand_ins], free, strict=False)
+        stand_ins |= zip([pick for pick in part.targets if pick not in stand_ins], free, strict=False)
         return Selection(
-            weights={other: targets[pick] for pick, other in stand_ins.items()}, details=stand_ins
+            weights={other: part.targets[pick] for pick, other in stand_ins.items()}, state=stand_ins
         )
-
-
-class WeeklyRandomPicks(RandomPicks):
-    cadence = "weekly"
-
-
-def _stand_ins(result: Backtest, number: int, seed: int) -> RandomPicks:
-    targets = {run.started_at.date(): decision.parts[number].targets for run, decision in result.rebalances}
-    kind = WeeklyRandomPicks if result.decider.cadence == "weekly" else RandomPicks
-    return kind(targets, (seed, number))
 
 
 def _universe(allocation: Allocation, market: Market) -> Universe:
@@ -121,6 +114,11 @@ def _universe(allocation: Allocation, market: Market) -> Universe:
     )
 
 
-def _run(allocations: list[Allocation], result: Backtest, settings: Settings) -> Backtest:
+def _run(
+    allocations: list[Allocation],
+    result: Backtest,
+    settings: Settings,
+    days: dict[date, Settings] | None = None,
+) -> Backtest:
     decider = Decider(allocations, result.decider.loader, settings)
-    return run_backtest(settings, result.start, result.end, decider=decider)
+    return run_backtest(settings, result.start, result.end, decider=decider, days=days)

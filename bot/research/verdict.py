@@ -129,7 +129,10 @@ def judge(result: Backtest, control: Backtest) -> Verdict:
 
 
 def aim_of(result: Backtest) -> Aim:
-    if all(allocation.name in ("tracker", "replicate") for allocation in result.decider.allocations):
+    if all(
+        allocation.strategy.aim == "track" or allocation.name in ("tracker", "replicate")
+        for allocation in result.decider.allocations
+    ):
         return "tracking"
     decisions = [decision for _, decision in result.rebalances]
     only_benchmark = all(d.targets.keys() <= {result.benchmark} for d in decisions)

@@ -9,13 +9,12 @@ from bot import api
 from bot.blend import is_plugin
 from bot.cli import options as opt
 from bot.cli.output import print_json, print_table, progress_bar, say, show_parts
-from bot.decision.allocations import load_allocations
+from bot.decision.allocations import load_allocations, variants
 from bot.formats import count, money, percent
 from bot.logs import quiet
 from bot.research.edge import MIN_SESSIONS
 from bot.research.forecasts import judge_forecasts
 from bot.research.lineup import Lineup, line_up
-from bot.research.variants import vary
 
 SHOWN = ("total_return", "cagr", "sharpe", "max_drawdown", "exposure", "turnover", "costs")
 
@@ -45,11 +44,12 @@ def backtest(
     settings = opt.settings_from(assignments, data=data, strategy=first, universe=universe)
     report = report and api.report_path(report)
 
-    variants, results = [vary(settings, strategy=name) for name in names] or [settings], []
     with progress_bar("Loading"):
-        for later in variants[1:]:  # a misspelt name must not wait for the backtests before it
+        each = variants(settings, [{"strategy": name} for name in names]) if names[1:] else [settings]
+        for later in each[1:]:  # a mistake must not wait for the backtests before it
             load_allocations(later)
-    for variant in variants:
+    results = []
+    for variant in each:
         with progress_bar("Backtesting") as progress:
             results.append(api.backtest(start, end, settings=variant, progress=progress))
     lineup = None

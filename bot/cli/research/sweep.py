@@ -60,7 +60,7 @@ def sweep(
     report = report and api.report_path(report)
     with progress_bar("Sweeping") as progress:
         how: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "fresh": fresh}
-        how |= {"rank": rank, "walk_forward": walk_forward} if walk_forward or rank != "sharpe" else {}
+        how |= {"rank": rank, "walk_forward": walk_forward}
         found = api.sweep(start, end, parse_grid(grid), settings=settings, progress=progress, **how)
     forward, lineup = found.walk_forward, None
     if report and forward:

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 
+from bot.decision.signals import Signals
 from storage.market.market import Market, Membership, Source, Split
 
 # Stated apart from the view's own lag, so that shortening that one fails the test.
@@ -72,6 +73,23 @@ class AlteredFuture:
         if self.remove:
             return table[~later]
         return table * np.where(later[:, None], rng.lognormal(0, 1, table.shape), 1.0)
+
+
+def altered_signals(signals: Signals, as_of: date, remove: bool) -> Signals:
+    """Rows that became available after `as_of` are gone, or have random numbers and each other's text."""
+    table, rng = signals.table, np.random.default_rng(0)
+    known = table["available"] <= pd.Timestamp(as_of)
+    if remove:
+        return Signals(table[known])
+    later = table[~known]
+    scrambled = {
+        name: later[name].sample(frac=1, random_state=rng).array for name in later.columns.drop("available")
+    }
+    scrambled |= {
+        name: rng.normal(size=len(later)).astype(later[name].dtype)
+        for name in later.select_dtypes("floating")
+    }
+    return Signals(pd.concat([table[known], later.assign(**scrambled)]))
 
 
 @dataclass(frozen=True)

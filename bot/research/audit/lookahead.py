@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from itertools import pairwise
 
 from bot.decision.allocations import load_allocations
 from bot.decision.decider import Decider, Past, build_decider
 from bot.decision.loader import MarketLoader
+from bot.decision.signals import Signals
 from bot.errors import UsageError
-from bot.research.audit.altered import AlteredFuture, OtherLevels
+from bot.research.audit.altered import AlteredFuture, OtherLevels, altered_signals
 from bot.research.audit.watch import Reads, watching
 from bot.settings import Settings
 from bot.trading import schedule
@@ -56,11 +57,12 @@ def check_lookahead(
     remembers = any(allocation.strategy.uses_previous for allocation in allocations)
     tested, failures, uses_levels, members = [], [], False, set()
     for index in _spread(len(rebalances), count):
-        probe = Probe(
-            settings, source, rebalances[max(index - remembers, 0) : index + 1], market.days[-1], reads
-        )
+        probe = Probe(settings, source, decider.loader.signals, [rebalances[index]], market.days[-1], reads)
+        with_memory = replace(probe, steps=rebalances[max(index - 1, 0) : index + 1])
         try:
-            truth = probe.decide(source)
+            truth = [] if remembers else probe.decide()
+            if remembers or any(part.state is not None for part in truth[0].parts):
+                probe, truth = with_memory, with_memory.decide()
         except DataUnavailable:  # the bot would have deferred: there is no decision to test
             continue
         finally:
@@ -89,6 +91,7 @@ class Probe:
 
     settings: Settings
     source: Source
+    signals: Signals | None
     steps: list[Dates]
     last: date  # of the data
     reads: Reads
@@ -100,11 +103,9 @@ class Probe:
     def leaks(self, truth: list[Decision]) -> list[str]:
         for how in ("changed", "removed"):
             with suppress(StrategyError, DataUnavailable):  # it did decide while the future was there
-                if _text(self.decide(AlteredFuture(self.source, self.as_of, how == "removed"))) == _text(
-                    truth
-                ):
+                if _text(self.decide_with_future(removed=how == "removed")) == _text(truth):
                     continue
-            if _text(self.decide(self.source)) != _text(truth):
+            if _text(self.decide()) != _text(truth):
                 return [
                     f"Two decisions on the same data to {self.as_of} differ: "
                     "seed the strategy's random numbers."
@@ -114,7 +115,7 @@ class Probe:
 
     def uses_levels(self, truth: list[Decision]) -> bool:
         try:
-            rescaled = self.decide(OtherLevels(self.source, self.as_of.toordinal()))
+            rescaled = replace(self, source=OtherLevels(self.source, self.as_of.toordinal())).decide()
         except (StrategyError, DataUnavailable):
             return True
         return any(
@@ -123,10 +124,15 @@ class Probe:
             for symbol in {*one.targets, *other.targets}
         )
 
-    def decide(self, source: Source) -> list[Decision]:
+    def decide_with_future(self, *, removed: bool) -> list[Decision]:
+        signals = self.signals and altered_signals(self.signals, self.as_of, removed)
+        return replace(self, source=AlteredFuture(self.source, self.as_of, removed), signals=signals).decide()
+
+    def decide(self) -> list[Decision]:
         """Nothing is kept from another call."""
         allocations, first = load_allocations(self.settings), self.steps[0][0]
-        loader = MarketLoader(source, allocations, self.settings, (first, self.last))
+        loader = MarketLoader(self.source, allocations, self.settings, (first, self.last))
+        loader.signals = self.signals
         loader.market(first)  # loads all, so that any later reading is the strategy's own
         decider, decisions = Decider(allocations, loader, self.settings), list[Decision]()
         with watching(self.reads):

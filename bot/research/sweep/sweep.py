@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 from pydantic import SecretStr
 
+from bot.decision.allocations import variants
 from bot.errors import UsageError
 from bot.logs import quiet, redact
 from bot.research import significance
@@ -121,8 +122,10 @@ def run_sweep(
         raise UsageError(f"No trial could run. {failed[0]['error']}")
     forward = None
     if windows:
+        varied = variants(settings, [trial.varied for trial in trials])
+        whole = {trial.key: own for trial, own in zip(trials, varied, strict=True)}
         with quiet():
-            forward = run_walk_forward(settings, windows, outcomes, loaders, ranking)
+            forward = run_walk_forward(settings, whole, windows, outcomes, loaders, ranking)
     outcomes.sort(key=lambda outcome: ranking.order(outcome[1]))
     return Sweep(
         [{"settings": t.varied} | {name: results[t.key][name] for name in FIGURES} for t, _ in outcomes],

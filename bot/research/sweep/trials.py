@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bot.decision.allocations import Allocation, extras_read, load_allocations
+from bot.decision.allocations import Allocation, extras_read, load_allocations, variants
 from bot.decision.decider import Decider, build_decider
 from bot.decision.loader import MarketLoader
 from bot.decision.sources import open_source
@@ -23,7 +23,7 @@ from bot.research.backtest import run_backtest
 from bot.research.caveats import caveats
 from bot.research.controls import control_settings, equal_allocations
 from bot.research.sweep.workers import Workers, code_hash
-from bot.research.variants import material, vary, without_secrets
+from bot.research.variants import material, without_secrets
 from bot.research.verdict import aim_of
 from bot.settings import Settings
 from storage.market.market import FIELDS
@@ -58,11 +58,11 @@ def plan_trials(
     base: Settings, changes: Sequence[dict[str, Any]], start: date, end: date
 ) -> tuple[list[Trial], list[MarketLoader]]:
     """Checks every combination and loads the data, once for all trials that need the same."""
-    variants = [vary(base, **change) for change in changes]
-    all_allocations = [load_allocations(settings) for settings in variants]
-    window = max(settings.regime_window for settings in variants)
+    all_settings = variants(base, changes)
+    all_allocations = [load_allocations(settings) for settings in all_settings]
+    window = max(settings.regime_window for settings in all_settings)
     groups: dict[Any, list[int]] = defaultdict(list)
-    for number, (settings, allocations) in enumerate(zip(variants, all_allocations, strict=True)):
+    for number, (settings, allocations) in enumerate(zip(all_settings, all_allocations, strict=True)):
         parts = tuple((allocation.universe, allocation.share) for allocation in allocations)
         extras = frozenset(extras_read(allocations))
         groups[settings.data, settings.signals, settings.benchmark, parts, extras].append(number)
@@ -71,12 +71,12 @@ def plan_trials(
     trials: dict[int, Trial] = {}
     for place, numbers in enumerate(groups.values()):
         longest = max(numbers, key=lambda n: max(one.strategy.history for one in all_allocations[n]))
-        loaders.append(loader := _preloaded(variants[longest].replace(regime_window=window), start, end))
+        loaders.append(loader := _preloaded(all_settings[longest].replace(regime_window=window), start, end))
         plan = partial(_plan, loader, place, _data_hash(loader, start), start, end)
         equal = equal_allocations(all_allocations[numbers[0]], loader.market(start))
-        control = plan({}, control_settings(variants[numbers[0]]), equal)
+        control = plan({}, control_settings(all_settings[numbers[0]]), equal)
         for number in numbers:
-            trial = plan(changes[number], variants[number], all_allocations[number])
+            trial = plan(changes[number], all_settings[number], all_allocations[number])
             trials[number] = replace(trial, control=control)
     return list({trial.key: trial for _, trial in sorted(trials.items())}.values()), loaders
 
@@ -92,7 +92,9 @@ def _plan(
     allocations: list[Allocation],
 ) -> Trial:
     choosers = [(p.name, p.universe, dict(p.strategy.settings), p.code_hash) for p in allocations]
-    family = _digest(data, choosers, settings.rebalance_day)
+    family = _digest(
+        data, choosers, settings.rebalance_day, settings.cadence, settings.tranches, settings.exclude
+    )
     spy = loader.benchmark(end)
     seen = settings.regime_window + SPAN + len(spy) - len(loader.benchmark(start)) + 1
     shares, public = [allocation.share for allocation in allocations], json.dumps(material(settings.public()))
@@ -113,8 +115,9 @@ def _data_hash(loader: MarketLoader, start: date) -> str:
     market = loader.market(start)
     tables = [table.to_csv() for table in (market.caps, market.factors) if table is not None]
     facts = (market.symbols, market.splits, market.membership, dict(market.sectors), market.tickers)
+    signals = loader.signals and loader.signals.digest()  # read here, so that the workers are sent them
     bars = [sha256(np.ascontiguousarray(getattr(market, name)).data).digest() for name in FIELDS]
-    return _digest(market.dates.tobytes(), bars, facts, sorted(market.failed), tables)
+    return _digest(market.dates.tobytes(), bars, facts, sorted(market.failed), tables, signals)
 
 
 def _typed(name: str, settings: Settings, allocations: list[Allocation], given: Any) -> Any:

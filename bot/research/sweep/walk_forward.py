@@ -21,7 +21,6 @@ from bot.research.backtest import Backtest, run_backtest
 from bot.research.sweep.grid import describe
 from bot.research.sweep.ranking import Ranking
 from bot.research.sweep.trials import Trial
-from bot.research.variants import vary
 from bot.settings import Settings
 from storage.errors import DataError
 from storage.ledger.decisions import Decision
@@ -133,18 +132,21 @@ def plan_windows(text: str, varied: Iterable[str], start: date, end: date) -> li
 
 def run_walk_forward(
     base: Settings,
+    settings: Mapping[str, Settings],
     windows: Sequence[Window],
     outcomes: Sequence[tuple[Trial, pd.DataFrame]],
     loaders: Sequence[MarketLoader],
     ranking: Ranking,
 ) -> WalkForward:
-    """`outcomes` holds each trial's equity frame in the grid's order, which settles a tie."""
+    """`outcomes` holds each trial's equity frame in the grid's order, which settles a tie.
+
+    `settings` holds each trial's by its key, whole: a trial's own copy has no secrets to load data with.
+    """
     start, end = windows[0].start, windows[-1].end
     memos: dict[str, dict[Any, Any]] = defaultdict(dict)
 
     def decider_of(trial: Trial) -> Decider:
-        settings = vary(base, **trial.varied)
-        return Decider(trial.allocations, loaders[trial.loader], settings, memos[trial.family])
+        return Decider(trial.allocations, loaders[trial.loader], settings[trial.key], memos[trial.family])
 
     chosen = [_choose(window, outcomes, ranking) for window in windows]
     spells = []

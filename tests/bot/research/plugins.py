@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from pydantic import SecretStr
 
-from storage.market.market import Market
 from strategies.base import Selection, Strategy
 from strategies.settings import SeededSettings, StrategySettings
 
@@ -19,12 +18,16 @@ def hold_best(scores, count=8):
     return Selection(weights=dict.fromkeys(best, 1 / count))
 
 
-def whole_market():
+def loader():
     """The view holds only copies of the past, so a cheat has to climb the stack to the loaded data."""
     frame = sys._getframe()
-    while not isinstance(market := frame.f_locals.get("market"), Market):
+    while not hasattr(decider := frame.f_locals.get("self"), "loader"):
         frame = frame.f_back
-    return market
+    return decider.loader
+
+
+def whole_market():
+    return loader()._market
 
 
 class MomentumSettings(StrategySettings):
@@ -165,3 +168,52 @@ class Random(Momentum):
     def select(self, view, previous):
         scores = np.random.default_rng(self.settings.seed).random(len(view.symbols))
         return hold_best(pd.Series(scores, view.symbols), 4)
+
+
+class FollowsSignals(Momentum):
+    def select(self, view, previous):
+        return hold_best(self.rows(view).groupby("symbol")["score"].last(), 3)
+
+    def rows(self, view):
+        return view.signals
+
+
+class PeeksAtSignals(FollowsSignals):
+    def rows(self, view):
+        return loader().signals.table
+
+
+class PeeksOnceStarted(PeeksAtPrices):
+    """Honest at its first decision, so only a test that carries its state finds it out."""
+
+    def select(self, view, previous):
+        weights = super().select(view, previous).weights if previous and previous.state else {}
+        return Selection(weights=weights, state="started")
+
+
+class PeeksOnceInvested(PeeksAtPrices):
+    uses_previous = True
+
+    def select(self, view, previous):
+        return (super() if view.weights.any() else Momentum()).select(view, previous)
+
+
+class TrendSettings(StrategySettings):
+    sessions: int = 200
+
+
+class Trend(Momentum):
+    """Trades on every other decision."""
+
+    Settings = TrendSettings
+
+    @property
+    def history(self):
+        return self.settings.sessions
+
+    def select(self, view, previous):
+        if previous and previous.state == "traded":
+            return Selection.hold(state="held")
+        return Selection(
+            weights=hold_best(view.adj_close.iloc[-1] / view.adj_close.mean(), 4).weights, state="traded"
+        )

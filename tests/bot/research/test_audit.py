@@ -1,8 +1,14 @@
 from dataclasses import replace
+from datetime import date
 
 import pytest
 
+from bot.research.audit.audit import run_audit
+from bot.research.backtest import run_backtest
+from bot.research.controls import equal_weight, random_picks
 from bot.research.edge import Estimate
+from bot.settings import Settings
+from storage.market.synthetic import InMemory
 from tests.bot.research.support import plugin, prose, strict_json
 from tests.studies.power import audit_momentum
 
@@ -59,6 +65,20 @@ def test_reruns_equal_backtests_of_their_settings(cli, data_folder):
         )
     assert len(set(returns.values())) == 4
     assert audit["verdict"] == "too_short"
+
+
+@pytest.mark.parametrize(
+    ("cadence", "days"), [("daily", []), ("weekly", [3]), ("quarterly", [31]), ("yearly", [121])]
+)
+def test_other_days_fit_the_cadence_and_random_picks_trade_when_it_does(market, cadence, days):
+    settings = Settings(strategy=plugin("Trend"), cadence=cadence, universe=",".join(market.symbols[:8]))
+    span = date(2024, 11 if cadence == "daily" else 6, 20), date(2024, 12, 31)
+    found = run_audit(settings, InMemory(market), *span, seeds=0, days=1, draws=0)
+    assert [run.name for run in found.days[1:]] == [f"rebalance day {day}" for day in days]
+    assert found.lookahead.passed
+    result = run_backtest(settings, *span, source=InMemory(market))
+    assert set(random_picks(result, 0).trades["date"]) == set(result.trades["date"])
+    assert len(equal_weight(result).rebalances) == 13 - span[0].month
 
 
 def test_a_cheat_is_named_whatever_it_earned(cli, data_folder):

@@ -40,11 +40,32 @@ def test_an_honest_plugin_passes(market):
     assert (found.failures, found.warnings, found.dates) == ([], [], [date(2023, 6, 30)])
 
 
-@pytest.mark.parametrize("cheat", ["PeeksAtPrices", "PeeksAtMembers", "PeeksAtCaps", "PeeksAtFactors"])
+@pytest.mark.parametrize(
+    "cheat",
+    [
+        "PeeksAtPrices",
+        "PeeksAtMembers",
+        "PeeksAtCaps",
+        "PeeksAtFactors",
+        "PeeksOnceStarted",
+        "PeeksOnceInvested",
+    ],
+)
 def test_a_cheat_fails(market, cheat):
     assert check(market, plugin(cheat)).failures == [
         "The decision on data to 2023-06-30 differs when later data is changed."
     ]
+
+
+def test_later_signals_are_scrambled_and_their_file_is_not_the_plugins_to_read(market, tmp_path, monkeypatch):
+    scores = np.random.default_rng(0).random((12, 10))
+    rows = [f"2023-{m + 1:02}-01,SYN00{s},{score},text\n" for (m, s), score in np.ndenumerate(scores)]
+    (signals := tmp_path / "signals.csv").write_text("available,symbol,score,note\n" + "".join(rows))
+    honest = check(market, plugin("FollowsSignals"), signals=signals)
+    assert honest.failures == honest.warnings == []
+    assert "later data is changed" in check(market, plugin("PeeksAtSignals"), signals=signals).failures[0]
+    monkeypatch.setenv("PLUGIN_READS", str(signals))
+    assert "can see every date" in check(market, plugin("ReadsItself"), signals=signals).failures[0]
 
 
 def test_a_view_that_is_one_session_too_long_fails(market, monkeypatch):

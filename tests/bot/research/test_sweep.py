@@ -62,6 +62,14 @@ def test_each_trial_is_the_backtest_of_its_settings(sweep, data_folder):
     assert found.table["sharpe"].is_monotonic_decreasing
 
 
+def test_each_trial_gets_the_history_that_its_settings_need(sweep, data_folder):
+    found = sweep({"sessions": [300, 500, 400]}, strategy=plugin("Trend"))
+    assert found.distinct.shape[1] == 3
+    for column, trial in enumerate(found.trials):
+        alone = api.backtest(START, END, data=data_folder, strategy=plugin("Trend"), **trial["settings"])
+        assert found.returns[column].tolist() == alone.returns.tolist()
+
+
 def test_sizing_settings_share_their_selections(sweep, monkeypatch, tmp_path):
     monkeypatch.setenv("PLUGIN_LOG", str(log := tmp_path / "log"))
     sweep({"kelly_fraction": [0.1, 0.2, 0.3], "cost_bps": [0, 20]}, strategy=plugin("Counted"))
