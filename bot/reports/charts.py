@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bot.reports.page import FEW_DAYS, GREY, REGIME_COLOURS, Figure, date_axis, plain_text
+from bot.reports.page import FEW_DAYS, GREY, INK, REGIME_COLOURS, Figure, date_axis, plain_text
 from bot.research import metrics
 from bot.research.backtest import Backtest
 from bot.research.edge import YEAR
@@ -34,8 +34,7 @@ def growth(curves: Mapping[str, Curve], shapes: Sequence[Figure] = ()) -> Figure
     """Returns since each curve's start, or over a long run the growth of a dollar on a log axis."""
     levels = {name: (1 + curve.returns).cumprod() for name, curve in curves.items()}
     if is_long(curves):
-        axis = {"type": "log", "tickprefix": "$", "tickformat": ",~g", "hoverformat": ",.2f"}
-        axis |= {"minorloglabels": "complete"}
+        axis = {"type": "log", "tickformat": "$,~g", "hoverformat": "$,.2f"}
         if max(level.max() for level in levels.values()) > 5 * min(level.min() for level in levels.values()):
             axis |= {"dtick": "D2"}  # 1, 2, 5, 10: Plotly's own choice would crowd in every digit
         return _lines(levels, curves, 380, yaxis=axis, shapes=list(shapes))
@@ -109,7 +108,13 @@ def trading(result: Backtest, colour: str) -> Figure:
     if period == "month":
         bars |= {"xperiod": "M1", "xhoverformat": "%b %Y"}
     costs = _line(days["fee"].cumsum(), "costs so far", yaxis="y2", line={"color": colour, "shape": "hv"})
-    dollars = {"overlaying": "y", "side": "right", "tickprefix": "$", "showgrid": False, "automargin": True}
+    dollars = {
+        "overlaying": "y",
+        "side": "right",
+        "tickprefix": "$",
+        "showgrid": False,
+        "automargin": "width",
+    }
     layout = {
         "height": 240,
         "xaxis": date_axis(costs["x"]),
@@ -136,7 +141,7 @@ def holdings(result: Backtest, colour: str) -> Figure:
         "hovertemplate": "%{y} on %{x}: %{z:.1%}<extra></extra>",
     }
     if len(targets) <= LABELLED_CELLS:
-        trace |= {"texttemplate": "%{z:.1%}", "xgap": 1, "showscale": False}
+        trace |= {"texttemplate": "%{z:.1%}", "textfont": {"color": INK}, "xgap": 1, "showscale": False}
     axis = {"type": "category", "showgrid": False}
     axes = {"xaxis": axis | {"nticks": 6}, "yaxis": axis | {"dtick": 1}}
     return {"data": [trace], "layout": {"height": 120 + 15 * targets.shape[1], **axes}}

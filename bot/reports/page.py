@@ -43,9 +43,9 @@ THEME = {
         "height": 340,
         "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
         "legend": {"orientation": "h", "yanchor": "bottom", "y": 1.01, "x": 0},
-        # Free to widen the margins too, a date at the edge can come and go without end.
+        # Each pushes one way only: otherwise a tick in a corner can come and go without end.
         "xaxis": AXIS | {"automargin": "height"},
-        "yaxis": AXIS | {"automargin": True},
+        "yaxis": AXIS | {"automargin": "width"},
     }
 }
 Figure = dict[str, Any]

@@ -27,7 +27,7 @@ from strategies.pictures import ExemplarMap, Fan, Point, Scatter
 from strategies.series import forward_fill
 
 FAN_POINTS = 260  # per line, so that the page does not grow with the square of the years
-FAN_LINES = {True: ("ends above", "rgba(5, 150, 105, 0.35)"), False: ("ends below", "rgba(220, 38, 38, 0.3)")}
+FAN_LINES = {True: ("ends above", "rgba(5, 150, 105, 0.45)"), False: ("ends below", "rgba(220, 38, 38, 0.4)")}
 Targets = Mapping[str, float]
 
 
@@ -108,7 +108,7 @@ def _scatter(picture: Scatter, targets: Mapping[date, Targets]) -> Drawing:
         {"label": str(day), "method": "restyle", "args": [{key: [t[key] for t in traces] for key in keys}]}
         for day, traces in days.items()
     ]
-    slider = {"active": len(steps) - 1, "steps": steps, "pad": {"t": 45}, "minorticklen": 0}
+    slider = {"active": len(steps) - 1, "steps": steps, "pad": {"t": 65, "r": 30}, "minorticklen": 0}
     layout = {
         "height": 520,
         "hovermode": "closest",

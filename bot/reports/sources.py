@@ -57,7 +57,7 @@ def _other_settings(result: Backtest) -> str:
 def describe_data(settings: Settings) -> str:
     """A page may be passed on, so it shows no whole path."""
     if isinstance(settings.data, Given):
-        return f"your own {settings.data}"
+        return "a DataFrame"
     path = data_path(settings)
     return f"local files ({path.resolve().name})" if path else settings.data.capitalize()
 

@@ -59,8 +59,11 @@ class KMeansMomentum(Strategy):
 
     def pictures(self, selections: Sequence[tuple[date, Selection]]) -> list[Picture]:
         months = {day: _clusters_by_rsi(selection) for day, selection in selections[-MONTHS_DRAWN:]}
-        axes = "ATR, in deviations from the stock's own past", "RSI (20)"
-        caption = "Each dot is a stock. The cluster with most momentum, by mean RSI, is held for a month."
+        axes = "ATR (z-score)", "RSI (20)"
+        caption = (
+            "Each dot is a stock, by its momentum (RSI) and its daily range against its own past (ATR). The "
+            "cluster of highest mean RSI is held. The slider moves through the rebalances."
+        )
         return [Scatter("K-Means clusters by RSI", caption, *axes, (0, 100), months)]
 
 
