@@ -76,6 +76,10 @@ class Backtest:
         return self.settings.benchmark
 
     @property
+    def has_benchmark(self) -> bool:
+        return bool(self.equity["benchmark"].notna().all())
+
+    @property
     def hindsight(self) -> str | None:
         """The kind of universe, if its stocks may have been chosen after the start: large50, or list."""
         universes = [allocation.universe for allocation in self.decider.allocations]
@@ -137,6 +141,9 @@ class Backtest:
             ),
             "hindsight": self.hindsight,
             "bill_rate": None if self.market.factors is None else float(self.equity["bills"].mean() * YEAR),
+            "regime_scaled": sum(
+                any(p.scale < 1 and p.targets and not p.hold for p in d.parts) for d in decisions
+            ),
             "delisted": self.delisted,
             "deferred": self.deferred,
             "fallbacks": fallbacks.total(),

@@ -42,6 +42,11 @@ def notes(summary: Summary) -> list[str]:
     lines = []
     if WELL_COVERED <= round(summary["members_priced"], 3) < 1:
         lines.append(_coverage(summary))
+    if scaled := summary["regime_scaled"]:
+        lines.append(
+            f"The regime scaled positions down at {count(scaled, 'rebalance')}. "
+            "Set regime_scaling=false to stop that."
+        )
     if gone := summary["delisted"]:
         lines.append(f"{count(len(gone), 'holding')} became cash when the prices stopped: {some(gone)}.")
     if waits := summary["deferred"]:
@@ -53,6 +58,8 @@ def notes(summary: Summary) -> list[str]:
         lines.append(f"Fallback in {count(summary['fallbacks'], 'decision')}{which}: {why}.")
     if odd := summary["warnings"]:
         lines.append(f"Odd prices in holdings: {some((f'{s} ({why})' for s, why in odd.items()), 3)}.")
+    if summary["benchmark"]["total_return"] is None:
+        lines.append("The data has no prices for the benchmark. Add them, or name another as `benchmark`.")
     if summary["bill_rate"] is None:
         lines.append("The data has no Treasury bill rate, so Sharpe ratios and edges take it as zero.")
     return lines + summary["notes"]

@@ -6,12 +6,10 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
-from bot.research.backtest import Backtest
 from bot.research.edge import Estimate, regress
 from bot.research.metrics import monthly_returns
-from storage.errors import DataUnavailable
 from storage.market import calendar
-from storage.market.market import BENCHMARK, FACTORS
+from storage.market.market import FACTORS
 
 MIN_MONTHS = 18  # three for each coefficient
 MONTH = timedelta(days=31)
@@ -22,16 +20,6 @@ class FactorFit:
     months: int
     alpha: Estimate  # a year
     betas: dict[str, Estimate]
-
-
-def factors_for(result: Backtest) -> pd.DataFrame | None:
-    """They are downloaded only for a strategy that reads them, so a report asks for itself."""
-    if result.market.factors is not None:
-        return result.market.factors
-    try:
-        return result.decider.loader.source.load([BENCHMARK], result.end, result.end, ["factors"]).factors
-    except DataUnavailable:
-        return None
 
 
 def fit_factors(excess: pd.Series, factors: pd.DataFrame | None) -> FactorFit | None:

@@ -81,6 +81,7 @@ class Lineup:
         return {
             r.benchmark if self.same_dates else f"{r.benchmark}, {r.start} to {r.end}": r
             for r in firsts.values()
+            if r.has_benchmark
         }
 
     def figures(self) -> dict[str, dict[str, Any]]:

@@ -20,6 +20,7 @@ def equity_frame(rows: Sequence[Equity]) -> pd.DataFrame:
         [(float(row.equity), float(row.cash), row.total_growth, row.benchmark) for row in rows],
         pd.DatetimeIndex([row.day for row in rows], name="date"),
         ["equity", "cash", "growth", "benchmark"],
+        dtype=float,
     )
     return frame.assign(
         exposure=(1 - frame["cash"] / frame["equity"]).fillna(0.0),
@@ -80,7 +81,7 @@ def performance(returns: pd.Series, excess: pd.Series) -> dict[str, float | None
     """A figure that is undefined is None: the Sharpe ratio of cash, or a yearly return in under a year."""
     values, over = returns.to_numpy(), excess.to_numpy()
     total = total_return(returns)
-    return {
+    figures = {
         "total_return": total,
         "cagr": (1 + total) ** (YEAR / len(values)) - 1 if len(values) >= SHORTEST_YEAR else None,
         "volatility": _deviation(values) * YEAR**0.5,
@@ -88,14 +89,17 @@ def performance(returns: pd.Series, excess: pd.Series) -> dict[str, float | None
         "sortino": _ratio(over.mean() * YEAR**0.5, np.sqrt(np.mean(np.minimum(over, 0) ** 2))),
         "max_drawdown": float(drawdowns(returns).min()),
     }
+    return dict.fromkeys(figures) if np.isnan(total) else figures  # a benchmark that the data lacks
 
 
 def sharpe(excess: np.ndarray) -> float | None:
     return _ratio(excess.mean() * YEAR**0.5, _deviation(excess))
 
 
-def tracking_error(equity: pd.DataFrame) -> float:
-    return _deviation((equity["returns"] - equity["benchmark_returns"]).to_numpy()) * YEAR**0.5
+def tracking_error(equity: pd.DataFrame) -> float | None:
+    """None if the data lacks the benchmark."""
+    gap = (equity["returns"] - equity["benchmark_returns"]).to_numpy()
+    return None if np.isnan(gap).any() else _deviation(gap) * YEAR**0.5
 
 
 def summarise(equity: pd.DataFrame, fills: Sequence[Fill]) -> dict[str, Any]:

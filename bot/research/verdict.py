@@ -123,16 +123,14 @@ class Verdict:
 def judge(result: Backtest, control: Backtest) -> Verdict:
     """The verdict on one backtest, given equal weight of its universe over the same dates."""
     aim = aim_of(result)
-    tracking = Tracking(*map(metrics.tracking_error, (result.equity, control.equity)))
+    ours, theirs = metrics.tracking_error(result.equity), metrics.tracking_error(control.equity)
+    tracking = Tracking(ours or 0.0, theirs or 0.0) if aim == "tracking" else None
     edge = edge_of(beside_controls(result.equity, control.equity, aim))
-    return Verdict(aim, len(result.returns), result.benchmark, edge, tracking if aim == "tracking" else None)
+    return Verdict(aim, len(result.returns), result.benchmark, edge, tracking)
 
 
 def aim_of(result: Backtest) -> Aim:
-    if all(
-        allocation.strategy.aim == "track" or allocation.name in ("tracker", "replicate")
-        for allocation in result.decider.allocations
-    ):
+    if result.has_benchmark and all(one.strategy.aim == "track" for one in result.decider.allocations):
         return "tracking"
     decisions = [decision for _, decision in result.rebalances]
     only_benchmark = all(d.targets.keys() <= {result.benchmark} for d in decisions)
@@ -156,7 +154,9 @@ def beside_controls(equity: pd.DataFrame, control: pd.DataFrame, aim: Aim) -> pd
     if aim != "timing":
         theirs = theirs * metrics.exposure_ratio(equity, control)
         benchmark = benchmark * metrics.overnight(equity["exposure"])
-    return pd.DataFrame({"ours": equity["excess_returns"], "control": theirs, "benchmark": benchmark})
+    return pd.DataFrame(
+        {"ours": equity["excess_returns"], "control": theirs, "benchmark": benchmark.fillna(0.0)}
+    )
 
 
 def edge_of(returns: pd.DataFrame) -> Edge | None:

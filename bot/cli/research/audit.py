@@ -84,8 +84,9 @@ def _show_reruns(found: Audit) -> None:
 def _show_edges(found: Audit) -> None:
     if found.aim not in ("picks", "timing"):
         return
-    if found.edge and found.edge_beyond_spy:
+    if found.edge:
         say(f"{found.aim.title()}: {interval(found.edge)}, for the mean of the seeds and days.")
+    if found.edge_beyond_spy and found.controls[-1].name == found.benchmark:
         say(f"Allowing for {found.benchmark} as well: {interval(found.edge_beyond_spy)}.")
     if found.timing and found.aim == "picks":
         say(f"Moving in and out of cash: {interval(found.timing)}.")

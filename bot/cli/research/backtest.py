@@ -75,11 +75,12 @@ def show_backtests(lineup: Lineup) -> None:
     print_table(header, rows)
     for name, summary in lineup.summaries.items():
         result = lineup.results[name]
+        measured = result.has_benchmark and len(result.returns) >= MIN_SESSIONS
         tracking = f" and a tracking error of {percent(summary['tracking_error'])} to {result.benchmark}"
         say(
             f"\n{name} ended at {money(summary['final_equity'])} after "
             f"{count(len(result.rebalances), 'rebalance')}, with {percent(1 - summary['exposure'])} in "
-            f"cash on average{tracking if len(result.returns) >= MIN_SESSIONS else ''}."
+            f"cash on average{tracking if measured else ''}."
         )
         if verdict := verdicts.get(name):
             say(f"{verdict.label}. {verdict.sentence}")

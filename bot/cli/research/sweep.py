@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from bot import api
+from bot.blend import is_plugin
 from bot.cli import options as opt
-from bot.cli.options import with_settings
 from bot.cli.output import print_json, print_table, progress_bar, say
 from bot.errors import UsageError
 from bot.formats import count, percent
@@ -17,14 +17,11 @@ from bot.research.sweep.grid import describe, parse_grid
 from bot.research.sweep.ranking import Ranking
 from bot.research.sweep.sweep import Sweep
 from bot.research.sweep.walk_forward import WalkForward
-from bot.settings import Settings
 
 ROWS = 10
 
 
-@with_settings("data", "strategy", "universe")
 def sweep(
-    settings: Settings,
     start: opt.Start,
     end: opt.End,
     grid: Annotated[
@@ -46,6 +43,10 @@ def sweep(
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Use no result kept from an earlier sweep.")] = False,
+    data: opt.Data = None,
+    strategy: opt.Strategy = None,
+    universe: opt.Universe = None,
+    assignments: opt.Set = None,
     as_json: opt.Json = False,
 ) -> None:
     """An interrupted sweep goes on where it stopped.
@@ -55,13 +56,17 @@ def sweep(
       kellybot sweep --start 2023-02-01 --end 2025-01-02 \\
         --grid kelly_fraction=0.1,0.25,0.5 --grid top_n=5:30:5
     """
+    axes = parse_grid(grid)
+    # A plug-in's own settings are accepted only while one is the strategy.
+    strategy = strategy or next(filter(is_plugin, axes.get("strategy", ())), None)
+    settings = opt.settings_from(assignments, data=data, strategy=strategy, universe=universe)
     if report and not walk_forward:
         raise UsageError("A sweep's report shows a walk-forward test. Add one, such as --walk-forward 3y:1y.")
     report = report and api.report_path(report)
     with progress_bar("Sweeping") as progress:
         how: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "fresh": fresh}
         how |= {"rank": rank, "walk_forward": walk_forward}
-        found = api.sweep(start, end, parse_grid(grid), settings=settings, progress=progress, **how)
+        found = api.sweep(start, end, axes, settings=settings, progress=progress, **how)
     forward, lineup = found.walk_forward, None
     if report and forward:
         with progress_bar("Writing the report"):

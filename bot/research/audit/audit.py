@@ -33,7 +33,7 @@ class Rerun:
     sharpe: float | None
     max_drawdown: float | None
     edge: float | None  # a year, on this run alone
-    tracking_error: float
+    tracking_error: float  # 0 without a benchmark
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,7 @@ def _rerun(name: str, equity: pd.DataFrame, equal: Backtest | None = None, aim: 
     total, sharpe, drawdown = (figures[key] for key in ("total_return", "sharpe", "max_drawdown"))
     edge = edge_of(beside_controls(equity, equal.equity, aim)) if equal else None
     value = edge.over_control.value if edge else None
-    return Rerun(name, total, sharpe, drawdown, value, metrics.tracking_error(equity))
+    return Rerun(name, total, sharpe, drawdown, value, metrics.tracking_error(equity) or 0.0)
 
 
 def _controls(given: Backtest, equal: Backtest) -> list[Rerun]:
@@ -210,5 +210,5 @@ def _controls(given: Backtest, equal: Backtest) -> list[Rerun]:
     return [
         _rerun("equal weight", equal.equity),
         _rerun("at same exposure", ours.assign(returns=matched["returns"], excess_returns=matched["excess"])),
-        _rerun(given.benchmark, benchmark),
+        *([_rerun(given.benchmark, benchmark)] if given.has_benchmark else []),
     ]

@@ -120,6 +120,10 @@ def run_sweep(
     outcomes = _outcomes([trial for trial in trials if not _error(trial, results)], results)
     if not outcomes:
         raise UsageError(f"No trial could run. {failed[0]['error']}")
+    if ranking.lowest_wins and all(ranking.figure(equity) is None for _, equity in outcomes):
+        raise UsageError(
+            "The data has no prices for the benchmark, so there is no tracking error to rank by."
+        )
     forward = None
     if windows:
         varied = variants(settings, [trial.varied for trial in trials])
@@ -127,7 +131,7 @@ def run_sweep(
         with quiet():
             forward = run_walk_forward(settings, whole, windows, outcomes, loaders, ranking)
     outcomes.sort(key=lambda outcome: ranking.order(outcome[1]))
-    return Sweep(
+    found = Sweep(
         [{"settings": t.varied} | {name: results[t.key][name] for name in FIGURES} for t, _ in outcomes],
         ranking,
         _side_by_side(outcomes, "returns"),
@@ -138,6 +142,25 @@ def run_sweep(
         results[outcomes[0][0].key]["caveats"],
         forward,
     )
+    own = [name for name in changes[0] if name not in Settings.model_fields]
+    if own and _repeats(found, own):
+        found.caveats.append(
+            f"Some values of {' or '.join(own)} gave the very same result. If one is a window longer than "
+            "the strategy's `history`, make `history` a property of its settings."
+        )
+    return found
+
+
+def _repeats(sweep: Sweep, names: Sequence[str]) -> bool:
+    """Whether trials that differ only in these settings have the same returns."""
+    results = [
+        (
+            repr([v for k, v in trial["settings"].items() if k not in names]),
+            sweep.returns[column].to_numpy().tobytes(),
+        )
+        for column, trial in enumerate(sweep.trials)
+    ]
+    return len(set(results)) < len(results)
 
 
 def _guard_secrets(trials: Sequence[Trial], remote: bool) -> None:
@@ -178,7 +201,7 @@ def _outcomes(trials: Sequence[Trial], results: Mapping[str, Result]) -> list[tu
     for trial in trials:
         assert trial.control
         control, aim = frame(trial.control.key), results[trial.key]["aim"]
-        equity = frame(trial.key).join(control[list(BENCHMARK_DAILY)]).fillna(0.0)
+        equity = frame(trial.key).join(control[list(BENCHMARK_DAILY)])
         ours, theirs, _ = beside_controls(equity, control, aim).to_numpy().T
         judged = aim != "none" and len(ours) >= MIN_SESSIONS
         outcomes.append(

@@ -202,6 +202,13 @@ class TrendSettings(StrategySettings):
     sessions: int = 200
 
 
+class ShortSighted(Momentum):
+    Settings = TrendSettings
+
+    def select(self, view, previous):
+        return hold_best(view.adj_close.iloc[-1] / view.adj_close.tail(self.settings.sessions).mean())
+
+
 class Trend(Momentum):
     """Trades on every other decision."""
 

@@ -70,6 +70,10 @@ def test_each_trial_gets_the_history_that_its_settings_need(sweep, data_folder):
         assert found.returns[column].tolist() == alone.returns.tolist()
 
 
+def test_a_window_longer_than_the_history_is_not_repeated_in_silence(sweep):
+    assert "very same result" in sweep({"sessions": [300, 500]}, strategy=plugin("ShortSighted")).caveats[-1]
+
+
 def test_sizing_settings_share_their_selections(sweep, monkeypatch, tmp_path):
     monkeypatch.setenv("PLUGIN_LOG", str(log := tmp_path / "log"))
     sweep({"kelly_fraction": [0.1, 0.2, 0.3], "cost_bps": [0, 20]}, strategy=plugin("Counted"))
