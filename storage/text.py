@@ -10,11 +10,15 @@ ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]  # among all there are, a sho
 
 
 def read_text(path: Path, limit_mb: int) -> str:
+    refuse_large(path, limit_mb)
+    return decode(path.read_bytes(), path)
+
+
+def refuse_large(path: Path, limit_mb: int) -> None:
     if not path.is_file():
         raise DataError(f"There is no file at {path}. Check the path.")
     if path.stat().st_size > limit_mb * 10**6:
         raise DataError(f"{path} is over the limit of {limit_mb} MB. Check that it is the right file.")
-    return decode(path.read_bytes(), path)
 
 
 def decode(content: bytes, origin: object) -> str:

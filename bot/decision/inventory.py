@@ -70,7 +70,11 @@ def refuse_as_output(file: Path, settings: Settings) -> None:
         raise UsageError(f"{file} is not a file. Give a name such as prices.csv.")
     if file.suffix.lower() not in (".csv", ".txt", ""):
         raise UsageError(f"The export is a CSV file. Give a name such as {file.stem}.csv.")
-    inputs = [data_path(settings), settings.weights, user_path(settings.universe or "large50")]
+    inputs = [
+        data_path(settings),
+        Path(settings.weights) if settings.weights else None,
+        user_path(settings.universe or "large50"),
+    ]
     for path in filter(None, inputs):
         # A new file among the prices would be read as prices the next time.
         read = path / "prices" if (path / "prices").is_dir() else path

@@ -22,6 +22,13 @@ def sessions(start: date, end: date) -> list[tuple[date, datetime, datetime]]:
     return [_session(index) for index in range(bisect_left(days, start), bisect_right(days, end))]
 
 
+def is_session(days: np.ndarray) -> np.ndarray:
+    """For each datetime64[D]. Outside the calendar's years, any weekday counts."""
+    known = _dates()
+    listed = known[np.searchsorted(known, days).clip(max=len(known) - 1)] == days
+    return np.where((days < known[0]) | (days > known[-1]), np.is_busday(days), listed)
+
+
 def local_day(moment: datetime) -> date:
     return moment.astimezone(NEW_YORK).date()
 
@@ -38,7 +45,12 @@ def last_completed(now: datetime) -> date:
 
 @cache
 def _days() -> list[date]:
-    return _hours()[:, 0].astype("datetime64[s]").astype("datetime64[D]").tolist()
+    return _dates().tolist()
+
+
+@cache
+def _dates() -> np.ndarray:
+    return _hours()[:, 0].astype("datetime64[s]").astype("datetime64[D]")
 
 
 @cache

@@ -8,20 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from storage.errors import DataError
-from storage.market.files.sheet import Titles
 
-BAR_TITLES: Titles = {
-    "date": ("date", "exchangedate", "tradedate", "timestamp", "datetime", "time", "day", "indexlevel0"),
-    "symbol": ("symbol", "ticker", "tickersymbol", "tic", "code", "stock", "name"),
-    "open": ("open", "openprice"),
-    "high": ("high", "highprice"),
-    "low": ("low", "lowprice"),
-    "close": ("close", "closelast", "closeprice", "closingprice", "last", "lastprice", "price"),
-    "adj_close": ("adjclose", "adjustedclose", "closeadj", "adjcloseprice"),
-    "volume": ("volume", "vol"),
-    "dividend": ("dividend", "dividends", "dividendamount", "divcash", "exdividend"),
-    "split": ("split", "splits", "stocksplits", "splitcoefficient", "splitfactor", "splitratio"),
-}
 MAX_CELLS = 100_000_000  # dates times symbols: 4.8 GB in six tables
 
 
@@ -40,6 +27,7 @@ class Rows:
     fields: Collection[str]
     read: Callable[[str], np.ndarray]
     lines: np.ndarray | None = None  # in a text file
+    ignored: Collection[str] = ()  # symbols that another table serves
 
 
 @dataclass
@@ -60,11 +48,11 @@ class Grid:
         self, chunks: Iterable[Rows], wanted: Collection[str] | None, start: date, end: date
     ) -> None:
         first, last = day_number(start), day_number(end)
-        self.seen: set[str] = set()  # on any date
         picked, days, names = [], set[int](), set[str]()
         for rows in chunks:
-            self.seen.update(rows.symbols)
-            listed = np.array([wanted is None or symbol in wanted for symbol in rows.symbols], dtype=bool)
+            listed = np.array(
+                [(wanted is None or s in wanted) and s not in rows.ignored for s in rows.symbols], dtype=bool
+            )
             keep = (rows.days >= first) & (rows.days <= last) & listed.take(rows.codes)
             if keep.any():
                 kept: np.ndarray | slice = slice(None) if keep.all() else keep

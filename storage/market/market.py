@@ -17,6 +17,7 @@ FIELDS = ("open", "high", "low", "close", "adj_close", "volume")
 PRICES = FIELDS[:5]
 EXTRAS = ("caps", "factors")
 FACTORS = ("Mkt-RF", "SMB", "HML", "RMW", "CMA", "RF")
+SYNTHETIC = "The market is synthetic: no price in it is real."
 Progress = Callable[[int, int], None]  # called with the steps done and the steps in all
 
 
@@ -118,6 +119,10 @@ class Market:
         """Those that have a column, once each, in this market's spelling."""
         columns = self.columns
         return list(dict.fromkeys(self.symbols[columns[s]] for s in symbols if s in columns))
+
+    def spelling(self, symbol: str) -> str:
+        """The company's ticker in this market, or `symbol` if it has no column."""
+        return self.symbols[self.columns[symbol]] if symbol in self.columns else symbol
 
     def with_tables(self, table: Callable[[str], np.ndarray], **changes: Any) -> "Market":
         """A copy whose six tables are `table(field)`."""

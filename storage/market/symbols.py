@@ -11,7 +11,28 @@ from unicodedata import normalize
 
 # Nothing that passes can be a path, a URL's query or a spreadsheet formula.
 VALID = re.compile(r"\^?[A-Z0-9][A-Z0-9_]{0,14}(-[A-Z0-9]{1,4}){0,2}")
-EXCHANGE = re.compile(r"^(\$|(NYSE|NASDAQ|AMEX|ARCA|NYSEARCA|BATS|CBOE): ?)|(\.US|\.OQ?|\.N| US( EQUITY)?)$")
+EXCHANGE = re.compile(
+    r"^(\$|(NYSE ?(ARCA|AMERICAN|MKT)?|NASDAQ(GS|GM|CM)?|AMEX|ARCA|BATS|CBOE|OTC|US): ?)"
+    r"|(\.US|\.OQ?|\.N|:US| U[SNW]( EQUITY)?)$"
+)
+PREFERRED = re.compile(r"(?<=[A-Z])([ ./-]PR[ ./-]?|\^| P(?=[A-Z]$))(?=[A-Z]?$)")  # Yahoo writes BAC-PL
+# Funds' lists of holdings run a share class into its ticker.
+CLASSES = ("BF-A", "BF-B", "BRK-A", "BRK-B", "CWEN-A", "GEF-B", "HEI-A", "LEN-B", "MOG-A", "UHAL-B")
+RUN_TOGETHER = {symbol.replace("-", ""): symbol for symbol in CLASSES}
+NOT_TICKERS = {
+    "bars",
+    "close",
+    "daily",
+    "data",
+    "day",
+    "eod",
+    "ohlc",
+    "ohlcv",
+    "part",
+    "price",
+    "stock",
+    "test",
+}
 NOT_A_SYMBOL = "is not a ticker. Write it like AAPL or BRK-B"
 UNDATED = date.max
 # Old ticker, new ticker, and the first session under the new, for the S&P 500. The table is model-compiled,
@@ -42,23 +63,28 @@ _REUSED = {"FB": date(2025, 6, 26), "PARA": date(2026, 1, 2)}
 
 def clean_symbol(text: str) -> str | None:
     """`brk.b`, `BRK/B` and `NYSE:BRK.B` are all BRK-B. None if it is no ticker."""
-    if VALID.fullmatch(text):
-        return text
+    if VALID.fullmatch(text) and "-PR" not in text:
+        return RUN_TOGETHER.get(text, text)
     bare = EXCHANGE.sub("", normalize("NFKC", text).strip().upper())
-    symbol = re.sub(r"[./]| (?=[A-C]$)", "-", bare)
-    return symbol if VALID.fullmatch(symbol) else None
+    symbol = re.sub(r"[./]| (?=[A-C]$)", "-", PREFERRED.sub("-P", bare))
+    return RUN_TOGETHER.get(symbol, symbol) if VALID.fullmatch(symbol) else None
 
 
 def symbol_in_name(path: Path) -> str | None:
-    """The ticker in `AAPL.csv`, `aapl_us_d.csv`, `AAPL Historical Data.csv` or `symbol=AAPL/0.parquet`."""
+    """The ticker in `AAPL.csv`, `aapl-2024.txt`, `AAPL Historical Data.csv` or `AAPL/2024.parquet`."""
     key, _, value = path.parent.name.partition("=")
     if key.lower() in ("symbol", "ticker") and value:
         return clean_symbol(value)
-    stem = re.sub(r"(?i)(\.us|_us_d)$", "", path.stem)
-    if re.fullmatch(r"\^?([A-Za-z]{1,5}|[A-Z][A-Z0-9]{0,9})([._-][A-Za-z])?", stem):
+    remark = r"[._ -](us(_d)?|1?d(ay|aily)|1d|data|prices?|history|historical|ohlcv?|eod|\d[\d-]{3,})"
+    stem = re.sub(rf"(?i)({remark})+$", "", path.stem)
+    if stem not in NOT_TICKERS and re.fullmatch(
+        r"\^?([A-Za-z]{1,5}|[A-Z][A-Z0-9]{0,9})([._-][A-Za-z])?", stem
+    ):
         return clean_symbol(stem.replace("_", "-"))
     capitals = re.findall(r"(?<![A-Za-z0-9])[A-Z]{1,5}(?:[.-][A-C])?(?![A-Za-z0-9])", stem)
     tickers = set(capitals) - {"US", "USD", "STOCK", "NYSE", "BATS", "AMEX"}
+    if not tickers and re.fullmatch(r"[A-Z]{1,5}([.-][A-C])?", path.parent.name):
+        tickers = {path.parent.name}
     return clean_symbol(tickers.pop()) if len(tickers) == 1 else None
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from storage.market import calendar
-from storage.market.market import BENCHMARK, FACTORS, FIELDS, Market, Membership, Split
+from storage.market.files.reference import SYNTHETIC_MARK
+from storage.market.market import BENCHMARK, FACTORS, FIELDS, SYNTHETIC, Market, Membership, Split
 
 SECTORS = ("Energy", "Financials", "Health Care", "Industrials", "Information Technology", "Utilities")
 # The market's daily drift and volatility in bull, neutral and bear spells, and the chances of the next day's.
@@ -53,7 +54,7 @@ def synthetic_market(
         sectors={symbol: SECTORS[code] for symbol, code in zip(symbols, sector, strict=True)},
         caps=pd.DataFrame(caps[snapshots], pd.DatetimeIndex(dates[snapshots]), symbols),
         factors=pd.DataFrame(1 + factors, pd.DatetimeIndex(dates), FACTORS).resample("ME").prod() - 1,
-        notes=("The market is synthetic: no price in it is real.",),
+        notes=(SYNTHETIC,),
     )
 
 
@@ -148,6 +149,8 @@ class InMemory:
 def write_folder(market: Market, folder: Path) -> None:
     """Save a market in the layout that `--data FOLDER` reads."""
     (folder / "prices").mkdir(parents=True, exist_ok=True)
+    if SYNTHETIC in market.notes:
+        (folder / SYNTHETIC_MARK).write_text(f"{SYNTHETIC}\n")
     index = pd.MultiIndex.from_product([market.days, market.symbols], names=["date", "symbol"])
     bars = pd.DataFrame({name: getattr(market, name).ravel() for name in FIELDS}, index)
     bars.dropna(subset="close").reset_index().to_parquet(folder / "prices" / "bars.parquet")

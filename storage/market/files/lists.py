@@ -1,44 +1,72 @@
-"""Users' universe and weights files."""
+"""Users' universes and weights: typed lists, exports of holdings or watchlists, and pandas objects."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date
 from math import fsum, isnan
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from storage.errors import DataError
-from storage.market.files import cells
-from storage.market.files.sheet import Header, Sheet, Titles, find_header, locate, plain, read_sheet
+from storage.market.files import cells, holdings
+from storage.market.files.documents import documents
+from storage.market.files.frame import as_sheet, refuse_disorder
+from storage.market.files.sheet import Header, Sheet, Titles, find_header, locate, plain, read_sheet, split
 from storage.market.symbols import KNOWN, NOT_A_SYMBOL, clean_symbol
-from storage.text import read_text
 
 UNIVERSE_LIMIT_MB, WEIGHTS_LIMIT_MB = 5, 50
 TITLES: Titles = {
     "date": (
-        "date",
-        "rebalancedate",
-        "effectivedate",
-        "asof",
-        "asofdate",
-        "day",
-        "month",
-        "period",
-        "timestamp",
-        "datetime",
+        *("date", "rebalancedate", "effectivedate", "asof", "asofdate"),
+        *("day", "month", "period", "timestamp", "datetime"),
     ),
-    "symbol": ("symbol", "symbols", "ticker", "tickers", "tickersymbol", "stock", "stocks", "asset", "code"),
-    "weight": ("weight", "weights", "targetweight", "target", "allocation", "percent", "percentage", "pct"),
+    **holdings.SYMBOL,
+    "weight": (
+        *("weight", "weights", "weighting", "targetweight", "target", "allocation", "targetallocation"),
+        *("portfolioweight", "indexweight", "percent", "percentage", "pct"),
+        *(
+            f"{sign}of{whole}"
+            for sign in ("", "percent")
+            for whole in ("account", "acct", "portfolio", "fund")
+        ),
+        *("offunds", "ofnetassets", "percentofnetassets", "ofassets", "oftotal", "ofnav"),
+    ),
+    "value": ("marketvalue", "currentvalue", "mktval", "totalvalue", "positionvalue"),
 }
 ROUNDING, MOST_ROUNDING = 0.00049, 0.005  # of one weight given to a tenth of a percent, and of their sum
+SHORT = 10  # symbols
+SECTION = re.compile(r"###(?! )[^,\n]*,")  # of a watchlist on one line
+ELSEWHERE = re.compile(r"[A-Z_]{2,}:[A-Z0-9][\w.!/-]*")  # like LSE:BP; a US exchange's ticker is a symbol
+Schedule = dict[date, dict[str, float]]  # a fixed mix comes under `date.min`
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a list names."""
+
+    symbols: list[str]  # once each, in Yahoo's spelling
+    exported: bool = False  # by a fund, a broker or a charting site
+    left_out: list[str] = field(default_factory=list)  # rows that are neither US stocks nor cash
+    weights: Schedule = field(default_factory=dict)
+
+    @property
+    def typed(self) -> list[str]:
+        """Those for which a lack of prices means a typo: a short list's, unless foreign or preferred."""
+        if self.exported or len(self.symbols) > SHORT:
+            return []
+        return [symbol for symbol in self.symbols if not re.search("-(?![A-C]$)", symbol)]
 
 
 def parse_symbols(text: str, origin: object = "The universe") -> list[str]:
     """Symbols typed with commas or spaces between them, once each, in Yahoo's spelling."""
     symbols = []
     for number, line in _typed_lines(text):
-        words = re.findall(r"[^\s,;|\"'\[\]]+", line)
+        words = _words(line)
         for word in words:
             symbol = clean_symbol(word)
             is_prose = len(words) > 1 and word.istitle() and not word.isupper()
@@ -49,28 +77,45 @@ def parse_symbols(text: str, origin: object = "The universe") -> list[str]:
                     "In a file, start a remark with #, and put the title symbol over a table's tickers."
                 )
             symbols.append(symbol)
-    return _once_each(symbols)
+    return once_each(symbols)
 
 
-def read_universe(path: Path) -> list[str]:
-    """A typed list, or a table with a symbol column."""
-    text = read_text(path, UNIVERSE_LIMIT_MB)
-    header = find_header(text, _is_universe_header)
-    if header is None:
-        return parse_symbols(text, path)
+def read_universe(path: Path) -> Listing:
+    """A typed list, a watchlist, or a table with a symbol column."""
+    text = _text(path, UNIVERSE_LIMIT_MB, _is_universe_header)
+    if (table := holdings.find_table(text, _is_universe_header)) is None:
+        return _watchlist(text, path)
+    header, text = table
     if len(header.titles) == 1:
-        return parse_symbols("\n" * header.line + "".join(text.split("\n", header.line)[header.line :]), path)
-    sheet = read_sheet(path, text, header).without_totals()
-    codes, names = cells.symbols(sheet, sheet.locate(TITLES)["symbol"])
-    return _once_each([names[code] for code in codes])
+        return _watchlist("\n" * header.line + "".join(text.split("\n", header.line)[header.line :]), path)
+    sheet = read_sheet(path, holdings.without_notices(text, header), header).without_totals()
+    position = sheet.locate(TITLES)["symbol"]
+    rows = _sorted_rows(sheet, position)
+    codes, names = cells.symbols(sheet.where(rows.stock), position)
+    return Listing(once_each([names[code] for code in codes]), True, rows.left_out)
 
 
-def read_weights(path: Path) -> dict[date, dict[str, float]]:
-    """Weights by date; a fixed mix comes under `date.min`."""
-    sheet = _weights_sheet(path)
+def _watchlist(text: str, path: Path) -> Listing:
+    text = SECTION.sub("", text)
+    words = [word for _, line in _typed_lines(text) for word in _words(line)]
+    elsewhere = dict.fromkeys(word for word in words if ELSEWHERE.fullmatch(word) and not clean_symbol(word))
+    text = ELSEWHERE.sub(lambda found: "" if found[0] in elsewhere else found[0], text)
+    return Listing(parse_symbols(text, path), all(":" in word for word in words), list(elsewhere))
+
+
+def read_weights(path: Path) -> Schedule:
+    return read_mix(path).weights
+
+
+def read_mix(source: Path | Mapping[Any, Any] | pd.Series | pd.DataFrame) -> Listing:
+    """Weights from a file; by symbol in a dict or Series; or by date in a frame or a dict of dicts."""
+    sheet = _weights_sheet(source) if isinstance(source, Path) else _object_sheet(source)
+    exported, left_out = _is_export(sheet.header), list[str]()
+    if exported and len(sheet.lines):
+        sheet, left_out = _stocks_with_weights(sheet)
     if not len(sheet.lines):
-        raise DataError(f"{path} holds no weights. Write a line like AAPL,0.25 for each stock.")
-    schedule: dict[date, dict[str, float]] = {}
+        raise DataError(f"{sheet.path} holds no weights. Write a line like AAPL,0.25 for each stock.")
+    schedule: Schedule = {}
     listed: set[tuple[date, str]] = set()
     for row, position, day, symbol, weight in _entries(sheet):
         if isnan(weight):
@@ -81,14 +126,47 @@ def read_weights(path: Path) -> dict[date, dict[str, float]]:
             raise sheet.fault(row, position, f"is a duplicate weight for {symbol}. Keep one")
         listed.add(key)
         schedule.setdefault(day, {})[symbol] = weight
-    return {day: _at_most_one(path, day, schedule[day]) for day in sorted(schedule)}
+    weights = {day: _at_most_one(sheet.path, day, schedule[day]) for day in sorted(schedule)}
+    held = dict.fromkeys(symbol for mix in weights.values() for symbol, weight in mix.items() if weight)
+    return Listing(list(held), exported, left_out, weights)
+
+
+def _text(path: Path, limit_mb: int, accept: Callable[[list[str]], bool]) -> str:
+    """Of a workbook's sheets or a zip's files, the first with such a header."""
+    texts = [_title_series(part.read()) for part in documents(path, limit_mb)]
+    return next((text for text in texts if find_header(text, accept)), texts[0])
+
+
+def _title_series(text: str) -> str:
+    """Fills in the titles that pandas leaves out when it saves a Series, or a frame with a nameless index."""
+    first, second, *_ = [*text.lstrip("\n").split("\n", 2), ""]
+    separator = max(",;\t", key=first.count)
+    titles, row = split(first, separator), split(second, separator)
+    if not titles or not row or not row[0] or (titles[0] and titles[-1] != "0"):
+        return text
+    if len(titles) == 1:
+        titles = ["symbol"]
+    elif row[0].isdigit() and len(row[0]) < 5:  # the index counts the rows
+        titles[1:] = ["symbol"] if len(titles) == 2 else titles[1:]
+    elif titles[0] and not locate(titles, TITLES):  # a row like AAPL,0
+        return text
+    else:
+        titles[0] = titles[0] or ("date" if row[0][0].isdigit() else "symbol")
+        if titles[-1] == "0" or (len(titles) == 2 and titles[0] == "symbol"):
+            titles[-1] = titles[-1] if locate(titles[-1:], TITLES) else "weight"
+            titles[1:-1] = [title or "symbol" for title in titles[1:-1]]
+    return text.replace(first, separator.join(titles), 1)
 
 
 def _weights_sheet(path: Path) -> Sheet:
-    text = read_text(path, WEIGHTS_LIMIT_MB)
-    header = find_header(text, lambda titles: _has(titles, "symbol", "weight")) or find_header(text, _is_wide)
-    if header:
+    text = _text(path, WEIGHTS_LIMIT_MB, _is_weights_header)
+    if table := holdings.find_table(text, _is_weights_header):
+        header, text = table
+        if _is_export(header.titles):
+            text = holdings.without_notices(text, header)
         return read_sheet(path, text, header).without_totals()
+    if wide := find_header(text, _is_wide):
+        return read_sheet(path, text, wide).without_totals()
     # No titles: `AAPL 25%` or `2024-01-02,AAPL,0.25`, rewritten line for line as a table.
     rows, dated = [""] * (text.count("\n") + 1), False
     for number, line in _typed_lines(text):
@@ -106,6 +184,90 @@ def _weights_sheet(path: Path) -> Sheet:
     return read_sheet(path, "\n".join(rows), Header(0, "\t", titles)).without_totals()
 
 
+def _object_sheet(source: Mapping[Any, Any] | pd.Series | pd.DataFrame) -> Sheet:
+    if isinstance(source, Mapping):
+        nested = source and all(isinstance(value, Mapping | pd.Series) for value in source.values())
+        source = (
+            pd.DataFrame([dict(mix) for mix in source.values()], list(source))
+            if nested
+            else pd.Series(dict(source))
+        )
+    sheet = as_sheet(
+        source.to_frame("weight") if isinstance(source, pd.Series) else source, "The table of weights"
+    )
+    if sheet.header[1:] == ["weight"]:
+        sheet = replace(sheet, header=["symbol", "weight"])
+    if len(sheet.lines) and not (_is_weights_header(sheet.header) or _is_wide(sheet.header)):
+        raise DataError(
+            f"{sheet.path} has the columns {', '.join(sheet.header[:12])}. "
+            "Give it a row for each date and a column for each ticker, or the columns symbol and weight."
+        )
+    text = [column.cast(pa.string()).fill_null("") for column in sheet.cells.columns]
+    sheet, found = Sheet.of(sheet.path, sheet.header, text), locate(sheet.header, TITLES)
+    if "date" in found and len(sheet.lines):
+        keys = (
+            cells.symbols(sheet, found["symbol"])
+            if "weight" in found
+            else (np.zeros(len(sheet.lines), int), [])
+        )
+        refuse_disorder(sheet.path, cells.dates(sheet, found["date"]), *keys)
+    return sheet
+
+
+def _stocks_with_weights(sheet: Sheet) -> tuple[Sheet, list[str]]:
+    """An export's stocks, with weights as fractions. What the other rows weigh stays in cash."""
+    found = sheet.locate(TITLES)
+    rows = _sorted_rows(sheet, found["symbol"])
+    stocks = sheet.where(rows.stock)
+    codes, names = cells.symbols(stocks, found["symbol"])
+    symbols = [names[code] for code in codes]
+    days = [found["date"]] if "date" in found and stocks.column(found["date"])[0].as_py() else []
+    keys = list(zip(symbols, *(stocks.column(at).to_pylist() for at in days), strict=True))
+    several = len({key[1:] for key in keys}) > 1
+    if "weight" not in found or (len(set(keys)) < len(keys) and "value" in found and not several):
+        if several:
+            raise DataError(f"{sheet.path} has values on several dates, but no weights. Add a weight column.")
+        # A stock may stand in several accounts or lots.
+        values = np.nan_to_num(cells.numbers(sheet.where(rows.counted), [found["value"]])[0])
+        weights = pd.Series(values[rows.stock[rows.counted]]).groupby(symbols).transform("sum").to_numpy()
+        weights, first = (
+            weights / max(values.sum(), values[rows.stock[rows.counted]].sum(), 1e-9),
+            ~pd.Index(symbols).duplicated(),
+        )
+    else:
+        weights, first = _fractions(stocks, found["weight"]), np.ones(len(symbols), dtype=bool)
+        if not several and 50 < np.nansum(weights) < 101:  # percentages without their sign
+            weights = weights / 100
+    # Holdings carry the day of their report, but only several dates make a schedule.
+    titles = ["date" if several else "", "symbol", "weight"]
+    columns = [
+        stocks.column(days[0] if several else found["symbol"]),
+        pa.array([f"NASDAQ:{symbol}" if symbol == "CASH" else symbol for symbol in symbols]),
+        pa.array(weights).cast(pa.string()),
+    ]
+    return replace(Sheet.of(sheet.path, titles, columns), lines=stocks.lines).where(first), rows.left_out
+
+
+def _sorted_rows(sheet: Sheet, position: int) -> holdings.Holdings:
+    rows = holdings.sort_rows(sheet, position)
+    if len(sheet.lines) and not rows.stock.any():
+        raise sheet.fault(0, position, f"{NOT_A_SYMBOL}, as no row names a US stock")
+    return rows
+
+
+def _fractions(sheet: Sheet, position: int) -> np.ndarray:
+    weights = cells.numbers(sheet, [position], "%")[0]
+    if not re.search("%|percent|pct", sheet.header[position].lower()):
+        return weights
+    signed = np.array([cell.endswith("%") for cell in sheet.column(position).to_pylist()])
+    # A workbook stores 25% as 0.25.
+    return (
+        weights
+        if 0.9 < np.nansum(weights) <= 1 + MOST_ROUNDING and ".xl" in str(sheet.path)
+        else weights / np.where(signed, 1, 100)
+    )
+
+
 def _entries(sheet: Sheet) -> Iterator[tuple[int, int, date, str, float]]:
     """Row, column, date, symbol and weight of each entry."""
     found = sheet.locate(TITLES)
@@ -118,9 +280,7 @@ def _entries(sheet: Sheet) -> Iterator[tuple[int, int, date, str, float]]:
                 yield row, position, days[row], symbol, weight
         return
     position = found["weight"]
-    weights = cells.numbers(sheet, [position], "%")[0]
-    if re.search("%|percent|pct", sheet.header[position].lower()):
-        weights = weights / [1 if cell.endswith("%") else 100 for cell in sheet.column(position).to_pylist()]
+    weights = _fractions(sheet, position)
     codes, names = cells.symbols(sheet, found["symbol"])
     for text in sheet.column(found["symbol"]).unique().to_pylist():
         _stock(sheet.path, text)
@@ -152,6 +312,18 @@ def _has(titles: list[str], *names: str) -> bool:
     return locate(titles, TITLES).keys() >= set(names) and not titles[0].startswith("#")
 
 
+def _is_weights_header(titles: list[str]) -> bool:
+    return _has(titles, "symbol", "weight") or _has(titles, "symbol", "value")
+
+
+def _is_export(titles: list[str]) -> bool:
+    """Whether a table of weights says more of each row than a person would type."""
+    found = locate(titles, TITLES)
+    return _is_weights_header(titles) and (
+        "value" in found or any(title and at not in found.values() for at, title in enumerate(titles))
+    )
+
+
 def _is_universe_header(titles: list[str]) -> bool:
     """A lone `Stocks` may head one part of a list, and what stands above a header is passed over."""
     return _has(titles, "symbol") and (len(titles) > 1 or plain(titles[0]).startswith(("symbol", "ticker")))
@@ -160,7 +332,9 @@ def _is_universe_header(titles: list[str]) -> bool:
 def _is_wide(titles: list[str]) -> bool:
     others = [title for title in titles[1:] if title]
     tickers = all(clean_symbol(title) and not title[0].isdigit() for title in others)
-    return locate(titles, TITLES) == {"date": 0} and bool(others) and tickers
+    return (
+        locate(titles[:1], TITLES) == {"date": 0} and not _has(titles, "symbol") and bool(others) and tickers
+    )
 
 
 def _typed_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -170,7 +344,11 @@ def _typed_lines(text: str) -> Iterator[tuple[int, str]]:
             yield number, bare
 
 
-def _once_each(symbols: list[str]) -> list[str]:
+def _words(line: str) -> list[str]:
+    return re.findall(r"[^\s,;|\"'\[\]]+", line)
+
+
+def once_each(symbols: list[str]) -> list[str]:
     first: dict[str, str] = {}
     for symbol in symbols:
         first.setdefault(KNOWN.today(symbol), symbol)

@@ -12,10 +12,11 @@ import pyarrow.parquet as pq
 
 from storage.errors import DataError
 from storage.market.files import cells
-from storage.market.files.sheet import Sheet, locate
-from storage.market.grid import BAR_TITLES, Rows
-from storage.market.symbols import NOT_A_SYMBOL, clean_symbol, symbol_in_name
+from storage.market.files.layout import layout_of, named_symbol, rows_of, symbols_of
+from storage.market.files.sheet import Sheet
+from storage.market.grid import Rows
 
+SUFFIXES = (".parquet", ".pq")
 MAX_ROWS = 100_000_000
 
 
@@ -24,35 +25,41 @@ class ParquetBars:
         self.path = path
         with self._reading():
             self.metadata = pq.read_metadata(path)
-        titles = self.metadata.schema.names
-        self._positions = locate(titles, BAR_TITLES)
-        self._titles = {name: titles[position] for name, position in self._positions.items()}
-        self.fields = self._titles.keys() - {"date", "symbol"}
-        self._named = symbol_in_name(path)
-        if "date" not in self._titles or not {"close", "adj_close"} & self.fields:
-            raise DataError(
-                f"{path} needs the columns date, symbol and close; it has {', '.join(titles[:12])}."
-            )
-        if "symbol" not in self._titles and not self._named:
-            raise DataError(f"{path} has no symbol column. Add one, or name the file like AAPL.parquet.")
-        if self.metadata.num_rows > MAX_ROWS:
-            raise DataError(f"{path} is over the limit of {MAX_ROWS:,} rows. Keep daily bars only.")
+        self._titles = self.metadata.schema.names
+        self.layout = layout_of(self._titles, path)
+        self._only = named_symbol(path) if self.layout.fields and self.layout.symbol is None else None
+        if self.metadata.num_rows * max(len(self.layout.tickers), 1) > MAX_ROWS:
+            raise DataError(f"{path} is over the limit of {MAX_ROWS:,} bars. Keep daily bars only.")
         self._groups = [g for g in range(self.metadata.num_row_groups) if self.metadata.row_group(g).num_rows]
+        self._listed: dict[int, list[str]] = {}  # the symbols of each group that has been read
 
-    def rows(self, start: date, end: date) -> Iterator[Rows]:
-        for group in self._groups:
-            if self._may_overlap(group, start, end):
-                codes, symbols = self._symbols(group)
-                yield Rows(
-                    self.path, self._days(group), codes, symbols, self.fields, partial(self._read, group)
-                )
+    def rows(self, wanted: set[str] | None, start: date, end: date) -> Iterator[Rows]:
+        if self.layout.tickers:
+            yield from self._wide
+        elif wanted is None or self._only is None or self._only in wanted:
+            for group in self._groups:
+                if self._may_overlap(group, start, end):
+                    days = cells.bar_dates(self._column(group, self.layout.date), 0).astype(np.int32)
+                    yield Rows(
+                        self.path, days, *self._symbols(group), self.layout.names, partial(self._read, group)
+                    )
 
     @cached_property
     def symbols(self) -> set[str]:
-        return {symbol for group in self._groups for symbol in self._symbols(group)[1]}
+        if self.layout.tickers:
+            return {rows.symbols[0] for rows in self._wide}
+        return {
+            symbol for group in self._groups for symbol in self._listed.get(group) or self._symbols(group)[1]
+        }
+
+    @cached_property
+    def _wide(self) -> list[Rows]:
+        with self._reading(), pq.ParquetFile(self.path, page_checksum_verification=True) as file:
+            table = file.read(use_threads=False)
+        return rows_of(Sheet.of(self.path, table.column_names, table.columns), self.layout)
 
     def _may_overlap(self, group: int, start: date, end: date) -> bool:
-        known = self.metadata.row_group(group).column(self._positions["date"]).statistics
+        known = self.metadata.row_group(group).column(self.layout.date).statistics
         if known is None or not known.has_min_max or not isinstance(known.min, date):
             return True
         first, last = (day.date() if isinstance(day, datetime) else day for day in (known.min, known.max))
@@ -66,47 +73,26 @@ class ParquetBars:
             reason = str(error).partition("\n")[0][:120]
             raise DataError(f"{self.path} cannot be read as Parquet ({reason}). Export it again.") from None
 
-    def _column(self, group: int, name: str) -> pa.Array:
-        title = self._titles[name]
+    def _column(self, group: int, position: int) -> Sheet:
+        title = self._titles[position]
         with (
             self._reading(),
             pq.ParquetFile(
                 self.path,
                 metadata=self.metadata,
-                read_dictionary=[title] if name == "symbol" else None,
+                read_dictionary=[title] if position == self.layout.symbol else None,
                 page_checksum_verification=True,
             ) as file,
         ):
-            column = file.read_row_group(group, [title], use_threads=False).column(0)
-        if name in ("date", "symbol") and column.null_count:
-            raise DataError(f"{self.path} has rows with no {name}. Fill them in or remove them.")
-        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            return Sheet.of(
+                self.path, [title], file.read_row_group(group, [title], use_threads=False).columns
+            )
 
     def _symbols(self, group: int) -> tuple[np.ndarray, list[str]]:
-        if "symbol" not in self._titles:
-            return np.zeros(self.metadata.row_group(group).num_rows, np.int8), [str(self._named)]
-        column = self._column(group, "symbol")
-        encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-        texts = [str(text) for text in encoded.dictionary.to_pylist()]
-        names = [clean_symbol(text) or "" for text in texts]
-        if "" in names:
-            raise DataError(f"{self.path}: {texts[names.index('')][:40]!r} {NOT_A_SYMBOL}.")
-        return encoded.indices.to_numpy().astype(np.min_scalar_type(len(names))), names
-
-    def _days(self, group: int) -> np.ndarray:
-        column = self._column(group, "date")
-        if not pa.types.is_temporal(column.type):
-            return cells.dates(self._as_sheet(column, "date"), 0).astype(np.int32)
-        with self._reading():  # a time stamp becomes the date in its own zone
-            return column.cast(pa.date32()).view(pa.int32()).to_numpy().copy()
+        if self.layout.symbol is None:
+            return np.zeros(self.metadata.row_group(group).num_rows, np.int8), [str(self._only)]
+        codes, self._listed[group] = symbols_of(self._column(group, self.layout.symbol), 0)
+        return codes.astype(np.min_scalar_type(len(self._listed[group]))), self._listed[group]
 
     def _read(self, group: int, name: str) -> np.ndarray:
-        column = self._column(group, name)
-        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-            return column.to_numpy(zero_copy_only=False)
-        return cells.numbers(self._as_sheet(column, name), [0])[0]
-
-    def _as_sheet(self, column: pa.Array, name: str) -> Sheet:
-        with self._reading():
-            text = pa.table([column.cast(pa.string()).fill_null("")], [name])
-        return Sheet(self.path, ",", [name], text, np.arange(1, len(column) + 1))
+        return cells.numbers(self._column(group, self.layout.fields[name]), [0])[0]

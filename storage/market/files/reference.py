@@ -1,54 +1,94 @@
 """The optional files beside a folder's prices."""
 
+import re
 from datetime import date
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.errors import DataError
 from storage.market.caps import count_once
 from storage.market.factors import parse_factors, unzip_factors
 from storage.market.files import cells
-from storage.market.files.sheet import Sheet, find_header, locate, plain, read_sheet
+from storage.market.files.documents import documents
+from storage.market.files.layout import VALUES
+from storage.market.files.sheet import Sheet, Titles, find_header, locate, read_sheet
 from storage.market.market import Membership, Split
 from storage.market.symbols import KNOWN, Rename, Tickers
 from storage.text import read_text
 
-COLUMNS = {
-    "actions.csv": ("date", "symbol", "dividend", "split"),
-    "market-caps.csv": ("date", "symbol", "market_cap"),
-    "membership.csv": ("symbol", "start", "end"),
-    "sectors.csv": ("symbol", "sector"),
-    "symbol-aliases.csv": ("other_symbol", "symbol"),
+SYMBOL = ("symbol", "ticker", "tickersymbol", "tic", "code")
+DATE = ("date", "exdate", "asof", "asofdate", "day")
+COLUMNS: dict[str, Titles] = {
+    "actions.csv": {"date": DATE, "symbol": SYMBOL, "dividend": VALUES["dividend"], "split": VALUES["split"]},
+    "market-caps.csv": {"date": DATE, "symbol": SYMBOL, "market_cap": ("marketcap", "mktcap", "mcap", "cap")},
+    "membership.csv": {
+        "symbol": SYMBOL,
+        "start": ("start", "startdate", "from", "fromdate", "added", "dateadded", "joined", "optin"),
+        "end": (
+            "end",
+            "enddate",
+            "to",
+            "todate",
+            "until",
+            "thru",
+            "removed",
+            "dateremoved",
+            "left",
+            "optout",
+        ),
+    },
+    "sectors.csv": {"symbol": SYMBOL, "sector": ("sector", "gicssector")},
+    "symbol-aliases.csv": {
+        "other_symbol": ("othersymbol", "oldsymbol", "oldticker", "old", "alias", "from"),
+        "symbol": (*SYMBOL, "newsymbol", "newticker", "new", "to"),
+    },
 }
+SYNTHETIC_MARK = "synthetic.txt"
 LIMIT_MB = 100
+STILL_IN = pa.array([*cells.BLANKS.to_pylist(), "NAT", "PRESENT", "CURRENT"])
+
+
+def is_reference(path: Path) -> bool:
+    return _standard_name(path) in COLUMNS or path.name == SYNTHETIC_MARK
+
+
+def _standard_name(path: Path) -> str | None:
+    """`Market_Caps.csv.gz` and `market-caps.xlsx` both stand for market-caps.csv."""
+    stem, _, suffixes = path.name.lower().partition(".")
+    return (
+        f"{stem.replace('_', '-')}.csv"
+        if re.fullmatch(r"csv(\.(gz|bz2|xz|zst|zip))?|xlsx", suffixes)
+        else None
+    )
 
 
 class Reference:
     """Each file is read at its first use. One that is absent counts as empty."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path | None) -> None:
         self.folder = folder
+        self._paths = (
+            {_standard_name(path): path for path in sorted(folder.iterdir(), reverse=True)} if folder else {}
+        )
+        self.lists_actions = "actions.csv" in self._paths
+        self.is_synthetic = folder is not None and (folder / SYNTHETIC_MARK).is_file()
 
     def _sheet(self, name: str) -> Sheet | None:
         """With the columns in the order of COLUMNS."""
-        path, columns = self.folder / name, COLUMNS[name]
-        if not path.is_file():
+        if (path := self._paths.get(name)) is None:
             return None
-        text, titles = read_text(path, LIMIT_MB), {column: (plain(column),) for column in columns}
-        header = find_header(text, lambda row: len(locate(row, titles)) == len(columns))
+        text, titles = documents(path, LIMIT_MB)[0].read(), COLUMNS[name]
+        header = find_header(text, lambda row: len(locate(row, titles)) == len(titles))
         if header is None:
-            raise DataError(f"{path} needs the columns {', '.join(columns)}. Add them, or remove the file.")
+            raise DataError(f"{path} needs the columns {', '.join(titles)}. Add them, or remove the file.")
         sheet = read_sheet(path, text, header)
         chosen = sheet.cells.select(list(sheet.locate(titles).values()))
-        return Sheet(path, sheet.separator, list(columns), chosen, sheet.lines) if len(chosen) else None
-
-    @property
-    def lists_actions(self) -> bool:
-        return (self.folder / "actions.csv").is_file()
+        return Sheet(path, sheet.separator, list(titles), chosen, sheet.lines) if len(chosen) else None
 
     @cached_property
     def _actions(self) -> Sheet | None:
@@ -78,7 +118,7 @@ class Reference:
         if (sheet := self._sheet("membership.csv")) is None:
             return Membership()
         ends = np.full(len(sheet.lines), np.datetime64(date.max))
-        closed = np.asarray(pc.not_equal(sheet.column(2), ""))
+        closed = ~np.asarray(pc.is_in(pc.utf8_upper(sheet.column(2)), STILL_IN))
         ends[closed] = cells.dates(sheet.where(closed), 2)
         starts = cells.dates(sheet, 1)
         if (backwards := ends < starts).any():
@@ -111,7 +151,8 @@ class Reference:
 
     @cached_property
     def factors(self) -> pd.DataFrame | None:
-        found = (p for p in self.folder.glob("factors/[!.]*") if p.suffix.lower() in (".csv", ".zip"))
+        files = self.folder.glob("factors/[!.]*") if self.folder else ()
+        found = (p for p in files if p.suffix.lower() in (".csv", ".zip"))
         if (path := min(found, default=None)) is None:
             return None
         if path.suffix.lower() == ".zip":

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from io import StringIO
 from itertools import islice
@@ -35,7 +35,7 @@ def locate(header: Sequence[str], titles: Titles) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class Sheet:
-    """The rows below a header, as trimmed text."""
+    """The rows below a header: trimmed text, or the typed columns of a Parquet file or a frame."""
 
     path: Path
     separator: str
@@ -43,8 +43,14 @@ class Sheet:
     cells: pa.Table
     lines: np.ndarray  # each row's line in the file
 
+    @classmethod
+    def of(cls, path: Path, titles: list[str], columns: Sequence[pa.Array]) -> "Sheet":
+        cells = pa.table(list(columns), [str(position) for position in range(len(titles))])
+        return cls(path, ",", titles, cells, np.arange(1, len(cells) + 1, dtype=np.int32))
+
     def column(self, position: int) -> pa.Array:
-        return self.cells.column(position).combine_chunks()
+        column = self.cells.column(position)
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
     def where(self, keep: Any) -> "Sheet":
         keep = np.asarray(keep)
@@ -68,7 +74,7 @@ class Sheet:
 
     def fault(self, row: int | np.integer, position: int, problem: str) -> DataError:
         value, title = self.cells.column(position)[int(row)].as_py(), self.header[position][:40]
-        return DataError(f"{self.path}, line {self.lines[row]}: {title} {value[:40]!r} {problem}.")
+        return DataError(f"{self.path}, line {self.lines[row]}: {title} {str(value)[:40]!r} {problem}.")
 
 
 @dataclass(frozen=True)
@@ -80,13 +86,17 @@ class Header:
 
 def find_header(text: str, accept: Callable[[list[str]], bool]) -> Header | None:
     """The first line that `accept` takes for a header, under any separator."""
+    return next(find_headers(text, accept), None)
+
+
+def find_headers(text: str, accept: Callable[[list[str]], bool]) -> Iterator[Header]:
     for number, line in enumerate(islice(StringIO(text[:1_000_000]), HEADER_WITHIN), 1):
         for separator in sorted(SEPARATORS, key=line.count, reverse=True):
             if accept(titles := split(line, separator)):
-                return Header(number, separator, titles)
+                yield Header(number, separator, titles)
+                break
             if not line.count(separator):
                 break
-    return None
 
 
 def split(line: str, separator: str) -> list[str]:

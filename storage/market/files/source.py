@@ -1,35 +1,41 @@
-"""Market data from a user's file or folder. Nothing here downloads."""
+"""Market data from a user's file, folder or DataFrame. Nothing here downloads."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from storage.errors import DataError
 from storage.market import adjust
 from storage.market.adjust import shows_in_prices
-from storage.market.files.csv import CsvBars, NoPrices
-from storage.market.files.parquet import ParquetBars
-from storage.market.files.reference import COLUMNS, Reference
+from storage.market.files.folder import Folder
+from storage.market.files.frame import FrameBars
+from storage.market.files.layout import Table
+from storage.market.files.reference import Reference
 from storage.market.grid import Grid, Rows
-from storage.market.market import Market, Membership, Progress
-from storage.market.symbols import symbol_in_name
+from storage.market.market import SYNTHETIC, Market, Membership, Progress
 from storage.wording import some
 
-PARQUET, TEXT = (".parquet", ".pq"), (".csv", ".tsv", ".txt")
+
+@dataclass(frozen=True)
+class _OneTable:
+    main: Sequence[Table]
+    spare: Sequence[Table] = ()
+    skipped: Sequence[str] = ()
+    has_spare: bool = False
 
 
-class Files:
-    def __init__(self, path: Path, progress: Progress | None = None) -> None:
-        if not path.exists():
-            raise DataError(f"There is no data file or folder at {path}. Give yahoo, alpaca or a path.")
-        self.path, self._progress = path, progress
-        self._reference = Reference(path)
-        self._skipped: list[str] = []
+class Tables:
+    """A Source over tables of prices, and the reference files beside them."""
+
+    def __init__(
+        self, tables: Folder | _OneTable, reference: Reference, progress: Progress | None = None
+    ) -> None:
+        self._tables, self._reference, self._progress = tables, reference, progress
 
     def membership(self) -> Membership:
         return self._reference.membership
@@ -38,19 +44,20 @@ class Files:
         self, symbols: Collection[str] | None, start: date, end: date, extras: Collection[str] = ()
     ) -> Market:
         reference = self._reference
-        bars, seen = self._bars(symbols, start, end)
-        absent = [symbol for symbol in symbols or () if seen.isdisjoint(self._names(symbol))]
-        if absent:
-            seen = {symbol for file in self._files for symbol in file.symbols}
-        if self._skipped:
-            bars.notes.append(f"Files without prices are left out: {some(self._skipped)}.")
+        bars, tables = self._bars(symbols, start, end)
+        absent = [symbol for symbol in symbols or () if set(self._names(symbol)).isdisjoint(bars.symbols)]
+        seen = {symbol for table in tables for symbol in table.symbols} if absent else set()
+        if self._tables.skipped:
+            bars.notes.append(f"Files without prices are left out: {some(self._tables.skipped)}.")
+        if reference.is_synthetic:
+            bars.notes.insert(0, SYNTHETIC)
         market = bars.market(
             membership=reference.membership,
             sectors=reference.sectors,
             caps=reference.caps,
             factors=reference.factors,
             tickers=reference.tickers,
-            splits_unlisted=self._splits_unlisted(bars),
+            splits_unlisted=self._splits_unlisted(bars, tables),
             unknown=frozenset(symbol for symbol in absent if seen.isdisjoint(self._names(symbol))),
         )
         splits = {
@@ -73,38 +80,42 @@ class Files:
         found = ((s, opens.get(name, 0)) for s in symbols for name in reversed(self._names(s)))
         return {symbol: price for symbol, price in found if price > 0}
 
-    def _splits_unlisted(self, bars: adjust.Bars) -> frozenset[str]:
-        """A file lists splits in a column, or in actions.csv unless that names none of its many symbols."""
+    def _splits_unlisted(self, bars: adjust.Bars, tables: list[Table]) -> frozenset[str]:
+        """A table lists splits in a column, or in actions.csv unless that names none of its many symbols."""
         listed, acting = {split.symbol for split in bars.splits}, self._reference.acting
-        for file in self._files:
-            if "split" in file.fields or (
+        for table in tables:
+            if "split" in table.layout.names or (
                 self._reference.lists_actions
-                and (len(self._files) == 1 or len(file.symbols) == 1 or not acting.isdisjoint(file.symbols))
+                and (len(tables) == 1 or len(table.symbols) == 1 or not acting.isdisjoint(table.symbols))
             ):
-                listed |= file.symbols
+                listed |= table.symbols
         return frozenset(bars.symbols) - listed
 
     def _names(self, symbol: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys((symbol, *self._reference.tickers.names(symbol))))
 
-    def _bars(self, symbols: Collection[str] | None, start: date, end: date) -> tuple[adjust.Bars, set[str]]:
+    def _bars(
+        self, symbols: Collection[str] | None, start: date, end: date
+    ) -> tuple[adjust.Bars, list[Table]]:
         wanted = None if symbols is None else {name for symbol in symbols for name in self._names(symbol)}
-        adjusted = self._reference.lists_actions and not any("split" in file.fields for file in self._files)
+        tables = self._serving(symbols)
+        fields = set[str]().union(*(table.layout.names for table in tables))
+        adjusted = self._reference.lists_actions and "split" not in fields
         # Later splits rescale earlier prices, and every period must come out on the same scale.
         last = end if adjusted else date.max
-        grid = Grid(self._rows(wanted, start, last), wanted, start, last)
+        grid = Grid(self._rows(tables, wanted, start, last), wanted, start, last)
         bars = adjust.Bars.of(grid)
         adjust.drop_impossible(bars)
         adjust.drop_closed_days(bars)
         adjust.join_renamed(bars, self._reference.tickers)
         if not adjusted:
             adjust.apply_splits(bars)
-        elif not any({"adj_close", "dividend"} & file.fields for file in self._files):
+        elif not {"adj_close", "dividend"} & fields:
             bars.tables["dividend"] = self._listed_dividends(bars)
         adjust.fill_gaps(bars)
         rows = bars.dates <= np.datetime64(end)
         bars.keep(rows, np.any(bars.tables["close"][: rows.sum()] > 0, axis=0))
-        return bars, grid.seen
+        return bars, tables
 
     def _listed_dividends(self, bars: adjust.Bars) -> np.ndarray:
         paid = np.zeros_like(bars.tables["close"])
@@ -115,46 +126,39 @@ class Files:
                 paid[rows[day], columns[symbol]] += amount
         return paid
 
-    def _rows(self, wanted: set[str] | None, start: date, end: date) -> Iterator[Rows]:
-        for done, file in enumerate(self._files, 1):
-            if wanted is None or not isinstance(file, CsvBars) or file.only is None or file.only in wanted:
-                yield from file.rows(start, end)
+    def _serving(self, symbols: Collection[str] | None) -> list[Table]:
+        """The main tables, and the spare ones if those lack a symbol."""
+        main = list(self._tables.main)
+        if not self._tables.has_spare:
+            return main
+        known = self._main_symbols()
+        if symbols is not None and not any(known.isdisjoint(self._names(symbol)) for symbol in symbols):
+            return main
+        return main + list(self._tables.spare)
+
+    def _main_symbols(self) -> set[str]:
+        return {symbol for table in self._tables.main for symbol in table.symbols}
+
+    def _rows(self, tables: list[Table], wanted: set[str] | None, start: date, end: date) -> Iterator[Rows]:
+        main = len(self._tables.main)
+        served = self._main_symbols() if len(tables) > main else set()
+        for done, table in enumerate(tables, 1):
+            for rows in table.rows(wanted, start, end):
+                yield rows if done <= main else replace(rows, ignored=served)
             if self._progress:
-                self._progress(done, len(self._files))
-
-    @cached_property
-    def _files(self) -> list[ParquetBars | CsvBars]:
-        if not self.path.is_dir():
-            return [_open(self.path)]
-        files = []
-        for path in self._price_files():
-            try:
-                files.append(_open(path))
-            except NoPrices:
-                if path.stem.isupper() and symbol_in_name(path) and path.suffix.lower() != ".txt":
-                    raise
-                self._skipped.append(path.name)
-        if not files:
-            raise DataError(
-                f"{self.path} holds no prices. It needs a prices folder, or files named like AAPL.csv "
-                "with date and close columns."
-            )
-        return files
-
-    def _price_files(self) -> list[Path]:
-        if (self.path / "prices").is_dir():
-            found = list(self.path.glob("prices/**/*"))
-        else:
-            found = [*self.path.glob("*"), *self.path.glob("*=*/**/*")]  # the second as Arrow partitions
-        return sorted(
-            path
-            for path in found
-            if path.suffix.lower() in PARQUET + TEXT
-            and path.name not in COLUMNS
-            and not path.name.startswith((".", "~$"))
-            and path.is_file()
-        )
+                self._progress(done, len(tables))
 
 
-def _open(path: Path) -> ParquetBars | CsvBars:
-    return ParquetBars(path) if path.suffix.lower() in PARQUET else CsvBars(path)
+class Files(Tables):
+    def __init__(self, path: Path, progress: Progress | None = None) -> None:
+        if not path.exists():
+            raise DataError(f"There is no data file or folder at {path}. Give yahoo, alpaca or a path.")
+        super().__init__(Folder(path), Reference(path if path.is_dir() else None), progress)
+        self.path = path
+
+
+class Frame(Tables):
+    """Prices from a long frame, a wide one with a column for each ticker, or yfinance's. It keeps a copy."""
+
+    def __init__(self, frame: pd.DataFrame | pd.Series) -> None:
+        super().__init__(_OneTable([FrameBars(frame)]), Reference(None))

@@ -86,7 +86,7 @@ class Cache:
 
     def bars(self, symbols: Collection[str], start: date, end: date) -> Bars:
         with self._reading():
-            rows = ParquetBars(self.path).rows(start, end) if self.path.exists() else ()
+            rows = ParquetBars(self.path).rows(None, start, end) if self.path.exists() else ()
             return Bars.of(Grid(rows, set(symbols), start, end))
 
     def history(self, symbol: str) -> History:

@@ -94,7 +94,7 @@ def test_an_export_never_touches_its_input(cli, tmp_path, target, data):
     ("options", "message"),
     [
         (["--data", "nowhere"], "no data file or folder at nowhere"),
-        (["--data", "."], "holds no prices"),
+        (["--data", "data/factors"], "holds no prices"),
         (["--data", "data", "--universe", "NOPE", "--start", "2025-01-01"], "has no prices"),
         (["--data", "data", "--start", "2024-03-01", "--end", "2024-02-01"], "is after the end"),
     ],
