@@ -34,7 +34,7 @@ def growth(curves: Mapping[str, Curve], shapes: Sequence[Figure] = ()) -> Figure
     """Returns since each curve's start, or over a long run the growth of a dollar on a log axis."""
     levels = {name: (1 + curve.returns).cumprod() for name, curve in curves.items()}
     if is_long(curves):
-        axis = {"type": "log", "tickformat": "$,~g", "hoverformat": "$,.2f"}
+        axis = {"type": "log", "tickformat": "$,.2f"}
         if max(level.max() for level in levels.values()) > 5 * min(level.min() for level in levels.values()):
             axis |= {"dtick": "D2"}  # 1, 2, 5, 10: Plotly's own choice would crowd in every digit
         return _lines(levels, curves, 380, yaxis=axis, shapes=list(shapes))

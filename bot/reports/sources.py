@@ -9,7 +9,15 @@ from bot.research.variants import material
 from bot.settings import Settings, public_values
 from storage.wording import some
 
-SPELLED_OUT = ("strategy", "starting_cash", "monthly_deposit", "cost_bps", "annual_drag", "cash_yield")
+SPELLED_OUT = (
+    "strategy",
+    "universe",
+    "starting_cash",
+    "monthly_deposit",
+    "cost_bps",
+    "annual_drag",
+    "cash_yield",
+)
 UNIVERSES = {
     "large50": "a fixed list of 50 large US stocks",
     "top50": "each day's 50 most traded members of the S&P 500",
