@@ -5,7 +5,6 @@ from datetime import date
 from itertools import groupby
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from bot.reports.page import FEW_DAYS, GREY, INK, REGIME_COLOURS, Figure, date_axis, plain_text
@@ -14,7 +13,7 @@ from bot.research.backtest import Backtest
 from bot.research.edge import YEAR
 from bot.research.forecasts import Forecasts
 
-PERCENT = {"tickformat": ",.1~%", "hoverformat": ",.1%"}
+PERCENT = {"tickformat": ",.2~%", "hoverformat": ",.1%"}
 LONG_RUN = 5 * YEAR  # sessions; beyond, a linear axis flattens the early years
 HOLDINGS = 30
 LABELLED_CELLS = 5  # rebalances whose weights fit in their cells on a phone
@@ -131,7 +130,7 @@ def holdings(result: Backtest, colour: str) -> Figure:
         "type": "heatmap",
         "x": _days(targets),
         "y": [plain_text(symbol) for symbol in targets],
-        "z": np.where(targets > 0, targets.round(4), None).T.tolist(),
+        "z": targets.round(4).astype(object).where(targets > 0, None).T.to_numpy().tolist(),
         "zmin": 0,
         "zmax": targets.max(axis=None),
         "colorscale": [[0, f"{colour}33"], [1, colour]],
