@@ -1,6 +1,7 @@
 """Kellybot for notebooks and scripts. The commands call these same functions.
 
 Settings come from keywords, the environment and `.env`, in that order; or hand in ready `settings`.
+`data`, `strategy`, `weights` and `signals` may be objects as well as names of files.
 A function that needs Plotly, joblib or SQLAlchemy imports its module when it is called.
 """
 
@@ -12,11 +13,16 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bot.blend import is_plugin
+from bot.decision.objects import as_setting, check_portable
 from bot.decision.sources import open_source
 from bot.decision.universe import parse_universe
+from bot.environment import setting_name
 from bot.errors import UsageError
+from bot.given import Given
 from bot.logs import quiet
 from bot.paths import user_path
+from bot.reports.notebook import NotebookBacktest
 from bot.research.audit.audit import Audit, run_audit
 from bot.research.backtest import Backtest, run_backtest
 from bot.research.lineup import Lineup, line_up
@@ -65,13 +71,14 @@ def backtest(
     settings: Settings | None = None,
     progress: Progress | None = None,
     **changes: Any,
-) -> Backtest:
+) -> NotebookBacktest:
     """The trading path over history, on the simulator. It never touches the ledger."""
     settings = _settings(settings, changes)
     with quiet():
-        return run_backtest(
+        result = run_backtest(
             settings, _day(start), _day(end), source=open_source(settings, progress), progress=progress
         )
+    return NotebookBacktest.of(result)
 
 
 def report(
@@ -146,7 +153,14 @@ def sweep(
 
     if jobs is not None and jobs < 1:
         raise UsageError("jobs should be at least 1. Leave it out to use all cores.")
+    grid = {name: _choices(setting_name(name), values) for name, values in grid.items()}
+    if plugins := [strategy for strategy in grid.get("strategy", ()) if is_plugin(strategy)]:
+        changes.setdefault("strategy", plugins[0])  # its own settings are accepted only with it
+    elif any(isinstance(weights, Given) for weights in grid.get("weights", ())):
+        changes.setdefault("weights", grid["weights"][0])
     settings, span = _settings(settings, changes), (_day(start), _day(end))
+    if scheduler or jobs != 1:
+        check_portable([settings.strategy, *plugins])
     how: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "fresh": fresh, "progress": progress}
     return run_sweep(settings, grid, *span, rank=rank, walk_forward=walk_forward, **how)
 
@@ -185,12 +199,20 @@ def compare(
 
 
 def _settings(settings: Settings | None, changes: Mapping[str, Any]) -> Settings:
-    changes = {name: str(value) if isinstance(value, Path) else value for name, value in changes.items()}
-    if isinstance(changes.get("universe"), list | tuple):
-        changes["universe"] = ",".join(changes["universe"])
+    changes = {name: as_setting(name, value) for name, value in changes.items()}
+    if isinstance(changes.get("weights"), Given) and not (
+        settings and "strategy" in settings.model_fields_set
+    ):
+        changes.setdefault("strategy", "weights")
     if settings is None:
         return load_settings(changes)
     return vary(settings, **changes) if changes else settings
+
+
+def _choices(name: str, values: Any) -> list[Any]:
+    """One setting's values in a grid."""
+    one = isinstance(values, str | Mapping | pd.DataFrame) or not isinstance(values, Iterable)
+    return [as_setting(name, value) for value in ([values] if one else values)]
 
 
 def _day(day: Day) -> date:

@@ -1,5 +1,9 @@
 """The `strategy` setting, which names built-in strategies and plug-ins with their shares."""
 
+from collections.abc import Collection
+from numbers import Real
+from typing import Any
+
 from bot.errors import UsageError
 from bot.given import Given
 from storage.ledger.decisions import PartDecision
@@ -12,12 +16,17 @@ def parse_blend(text: str) -> dict[str, float]:
     shares = {name if is_plugin(name) else name.lower(): share for name, share in items}
     if len(shares) < len(items) or not items:
         raise UsageError("Name each strategy once, such as ensemble or ensemble:0.6,tracker:0.4.")
-    if not (all(share > 0 for share in shares.values()) and sum(shares.values()) <= 1 + 1e-9):
+    check_shares(shares.values())
+    return shares
+
+
+def check_shares(shares: Collection[Any]) -> None:
+    positive = shares and all(isinstance(share, Real) and float(share) > 0 for share in shares)
+    if not (positive and sum(shares) <= 1 + 1e-9):
         raise UsageError(
             "Each part of a blend needs a positive share, and they may sum to at most 1, "
             "such as ensemble:0.6,tracker:0.4."
         )
-    return shares
 
 
 def split_shares(text: str) -> list[tuple[str, float]]:

@@ -12,7 +12,7 @@ from strategies.view import MarketView
 
 Cadence = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
 CLOSES_ONLY = dict.fromkeys(("open", "high", "low", "caps", "factors"), 0)
-WHY = ("why", "reason")  # the keys under which a stock's reasons may hold words
+WHY = ("why", "reason")  # the keys under which a stock's reasons, or the details, may hold words
 NAMES_ONLY = CLOSES_ONLY | {"volume": 0, "sectors": 0}
 
 
@@ -78,8 +78,10 @@ class Explanation:
 
     def why(self, symbol: str, selection: Selection) -> str | None:
         """Why the stock got a weight, or none, as a clause."""
-        reasons = selection.reasons.get(symbol, {})
-        return next((reasons[key].rstrip(". ") for key in WHY if isinstance(reasons.get(key), str)), None)
+        said = (
+            table.get(key) for table in (selection.reasons.get(symbol, {}), selection.details) for key in WHY
+        )
+        return next((words.rstrip(". ") for words in said if isinstance(words, str)), None)
 
     def symbols(self, selection: Selection) -> set[str]:
         """The stocks that the selection says anything about."""

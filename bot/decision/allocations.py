@@ -16,7 +16,7 @@ from bot.decision.universe import Universe, parse_universe
 from bot.errors import UsageError, did_you_mean
 from bot.given import Given
 from bot.settings import Settings, refuse_unknown
-from storage.market.files.lists import read_weights
+from storage.market.files.lists import read_mix
 from storage.market.market import EXTRAS, Market
 from strategies.base import Cadence, Strategy
 from strategies.catalog import BUILT_IN, built_in
@@ -159,13 +159,9 @@ def _own_universe(strategy: Strategy, settings: Settings) -> str:
 def _follow_weights(share: float, setting: Given | Path | None) -> Allocation:
     if not setting:
         raise UsageError("The weights strategy needs a file: set KELLYBOT_WEIGHTS or --set weights=FILE.")
-    schedule, files = (
-        (setting.value, ()) if isinstance(setting, Given) else (read_weights(setting), (setting,))
-    )
-    weights, code_hash = Weights(schedule), sha256(repr(schedule).encode()).hexdigest()
-    return Allocation(
-        weights.name, share, weights, Universe("list", tuple(weights.symbols)), files, code_hash
-    )
+    mix, files = (setting.value, ()) if isinstance(setting, Given) else (read_mix(setting), (setting,))
+    code_hash = sha256(repr(mix.weights).encode()).hexdigest()
+    return Allocation(Weights.name, share, Weights(mix.weights), Universe.of(mix), files, code_hash)
 
 
 def _made(name: str, make: Callable[[], Any]) -> Any:

@@ -246,8 +246,7 @@ class Decider:
     ) -> quality.Quality:
         """A stock in `exclude` is to be sold whatever its data, so it can hold nothing up."""
         wanted = [symbol for symbol in members if symbol not in self._banned]
-        if allocation.universe.name == "list" and (unknown := sorted(market.unknown.intersection(wanted))):
-            raise UsageError(f"The data has no prices for {', '.join(unknown[:10])}. Check the spelling.")
+        allocation.universe.refuse_typos(market, wanted)
         report = quality.check(market, members, as_of)
         if report.defer and (why := quality.check(market, wanted, as_of).defer):
             raise DataUnavailable(f"No decision can be made: {why}.")

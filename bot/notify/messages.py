@@ -68,17 +68,21 @@ def compose(notice: Notice, run: Run | None, ledger: Ledger) -> Message:
     paragraphs = [
         "This is a preview: nothing was sent to the broker." if run.dry_run else "",
         notice.text,
+        "" if (skipped := described.get("skipped") or "") in notice.text else skipped,
         _regime(run, decision) if decision else "",
         *(f"Fallback: {fallback}" for fallback in described["fallbacks"]),
         _performance(read_status(ledger, run.account)),
     ]
     headings = ("Would sell", "Would buy") if run.dry_run else ("Sold", "Bought")
     weights = sorted(((s, w) for s, w in run.targets.items() if w), key=lambda item: -item[1])
+    # A decision's warnings cover its whole universe.
+    ours = {*dict(weights), *run.notes, *(order["symbol"] for order in described["orders"])}
+    notes = {symbol: note for symbol, note in described["notes"].items() if symbol in ours}
     sections = [
         Section(headings[0], _trades(described["orders"], "sell", run, decision)),
         Section(headings[1], _trades(described["orders"], "buy", run, decision)),
-        Section("Skipped, cut or doubtful", list((_refusals(orders) | described["notes"]).items())),
-        Section("New weights", [(symbol, percent(weight)) for symbol, weight in weights]),
+        Section("Skipped, cut or doubtful", list((_refusals(orders) | notes).items())),
+        Section("New weights", [(symbol, percent(weight)) for symbol, weight in weights if not skipped]),
     ]
     return Message(message.title, [*paragraphs, f"Run {run.id}."], sections)
 
@@ -87,7 +91,10 @@ def _regime(run: Run, decision: Decision) -> str:
     count, invested = sum(map(bool, run.targets.values())), percent(sum(run.targets.values()))
     chance = decision.regime_probabilities.get(decision.regime or "")
     regime = f"{decision.regime} ({percent(chance)})" if decision.regime else "unknown"
-    return f"Regime: {regime}, on data to {decision.as_of}. Targets: {count} stocks, {invested} invested."
+    scale = min((part.scale for part in decision.parts if part.targets and not part.hold), default=1)
+    scaled = f" It scaled positions by {scale:g}." if scale < 1 else ""
+    targets = f"Targets: {count} stocks, {invested} invested."
+    return f"Regime: {regime}, on data to {decision.as_of}.{scaled} {targets}"
 
 
 def _performance(status: dict[str, Any]) -> str:

@@ -7,10 +7,11 @@ from typing import Any
 from bot.blend import selection_of
 from bot.errors import UsageError, did_you_mean
 from bot.reports.status import describe_run
-from bot.reports.why import built_in_name, explanation_of, rank_of, why
+from bot.reports.why import built_in_name, explanation_of, is_excluded, rank_of, why
 from storage.errors import DataError
 from storage.ledger.database import Ledger
 from storage.ledger.decisions import Decision, PartDecision
+from storage.ledger.journal import Journal
 from storage.ledger.records import Run
 from storage.market.calendar import local_day
 from storage.market.symbols import KNOWN, clean_symbol
@@ -20,13 +21,16 @@ SIZING = ("top_n", "kelly_fraction", "max_weight", "fully_invested")
 
 
 def explain_symbol(ledger: Ledger, typed: str, wanted: str | None) -> dict[str, Any]:
-    if not (symbol := clean_symbol(typed)):
-        raise UsageError(f"{typed[:40]!r} is not a symbol. Give a ticker, such as AAPL.")
-    run = _find_run(ledger, wanted)
-    decision = ledger.decision(run.id)
+    """`wanted` is a run's id or day; by default, the last."""
+    symbol = _symbol(typed)
+    return explain_in_run(ledger, symbol, _find_run(ledger, wanted))
+
+
+def explain_in_run(journal: Journal, typed: str, run: Run) -> dict[str, Any]:
+    symbol, decision = _symbol(typed), journal.decision(run.id)
     assert decision
-    described, names = describe_run(run, decision, ledger.orders(run.id)), KNOWN.names(symbol)
-    seen = set(decision.excluded).union(
+    described, names = describe_run(run, decision, journal.orders(run.id)), KNOWN.names(symbol)
+    seen = {*decision.excluded, *decision.targets}.union(
         *(explanation_of(part, run.settings).symbols(selection_of(part)) for part in decision.parts)
     )
     symbol = next((name for name in names if name in seen), symbol)
@@ -36,12 +40,31 @@ def explain_symbol(ledger: Ledger, typed: str, wanted: str | None) -> dict[str, 
         "run": run.id,
         **{key: described[key] for key in ("dry_run", "date", "as_of", "regime")},
         "parts": [_explain_part(symbol, part, decision, run) for part in decision.parts],
+        "stages": _stages(symbol, decision, run),
         "target": decision.targets.get(symbol, 0.0),
+        "excluded": is_excluded(symbol, run.settings),
+        "hold": decision.hold,
+        "skipped": described.get("skipped"),
+        "band": run.settings.get("band") or 0.0,
         "capital": run.capital,
         "orders": orders,
         "notes": [note for name, note in described["notes"].items() if name in names],
         "hint": "" if symbol in seen or orders else did_you_mean(symbol, seen).strip(),
     }
+
+
+def _symbol(typed: str) -> str:
+    if not (symbol := clean_symbol(typed)):
+        raise UsageError(f"{typed[:40]!r} is not a symbol. Give a ticker, such as AAPL.")
+    return symbol
+
+
+def _stages(symbol: str, decision: Decision, run: Run) -> list[dict[str, Any]]:
+    """The stock's weight as selected and after each stage, with the stage's setting."""
+    return [
+        {"stage": stage, "setting": run.settings.get(stage), "target": targets.get(symbol, 0.0)}
+        for stage, targets in decision.stages.items()
+    ]
 
 
 def _find_run(ledger: Ledger, wanted: str | None) -> Run:
@@ -65,6 +88,7 @@ def _explain_part(symbol: str, part: PartDecision, decision: Decision, run: Run)
         "name": part.name,
         "share": part.share,
         "picked": symbol in part.targets,
+        "hold": part.hold,
         "why": why(symbol, part, decision, run.settings, _is_member(symbol, part, run)),
         "features": {name: _standing(value, name, part) for name, value in features.items()},
         "votes": votes,
@@ -108,4 +132,15 @@ def _standing(value: float | None, feature: str, part: PartDecision) -> dict[str
     tables = (reasons.get("features") for reasons in part.reasons.values())
     peers = [t[feature] for t in tables if isinstance(t, Mapping) and isinstance(t.get(feature), int | float)]
     rank = None if value is None else 1 + sum(peer > value for peer in peers)
-    return {"value": value, "rank": rank, "of": len(peers)}
+    learned = {
+        "logistic_weight": _learned(part, "logistic_weights", feature),
+        "importance": _learned(part, "importances", feature),
+    }
+    return {"value": value, "rank": rank, "of": len(peers), **learned}
+
+
+def _learned(part: PartDecision, table: str, feature: str) -> float | None:
+    """What the models made of a feature. A plug-in may keep anything under these names."""
+    found = part.details.get(table)
+    value = found.get(feature) if isinstance(found, Mapping) else None
+    return value if isinstance(value, int | float) else None

@@ -65,3 +65,13 @@ def test_a_slip_in_the_prefix_is_refused(tmp_path):
     (tmp_path / ".env").write_text("KEYCHAIN=other\nKELYBOT_DRY_RUN=true\n")
     with pytest.raises(UsageError, match="Did you mean KELLYBOT_DRY_RUN"):
         load_settings()
+
+
+def test_a_changed_copy_still_knows_what_the_user_set():
+    assert load_settings({"top_n": 3}).replace(band=0.1).model_fields_set == {"home", "top_n", "band"}
+
+
+def test_mixes_lists_and_rates_as_typed():
+    settings = load_settings({"benchmark": "spy:60%, agg:0.4", "exclude": "mo brk.b", "cash_yield": "4%"})
+    assert settings.benchmark_mix == {"SPY": 0.6, "AGG": 0.4}
+    assert (settings.excluded_symbols, str(settings.cash_yield)) == (["MO", "BRK-B"], "0.04")

@@ -1,6 +1,5 @@
 """Blends and plug-ins."""
 
-import re
 from datetime import date
 from pathlib import Path
 
@@ -9,13 +8,14 @@ import pytest
 
 from bot.blend import parse_blend
 from bot.decision.allocations import load_allocations
+from bot.decision.decider import build_decider
 from bot.errors import UsageError
 from bot.research.backtest import run_backtest
 from bot.settings import load_settings
 from storage.market.synthetic import InMemory, synthetic_market
 from tests.rig import scale_prices, steady_market, stocks
 
-PLUG_IN_DOC = Path(__file__).parents[3] / "docs" / "strategies" / "plug-ins.md"
+MOMENTUM = Path(__file__).parents[3] / "examples" / "momentum.py:Momentum"
 
 
 @pytest.mark.parametrize(
@@ -67,9 +67,8 @@ def test_the_parts_profits_sum_to_the_accounts(market):
     assert sum(summary["parts"].values()) == pytest.approx(summary["final_equity"] - 100_000, abs=0.25)
 
 
-def test_the_worked_example_in_the_docs(cli, data_folder, market, tmp_path):
-    (tmp_path / "momentum.py").write_text(re.search(r"```python\n(.*?)```", PLUG_IN_DOC.read_text(), re.S)[1])
-    flags = ["--data", data_folder, "--universe", "all", "--strategy", "momentum.py:Momentum", "--json"]
+def test_a_plug_in_and_its_settings(cli, data_folder, market):
+    flags = ["--data", data_folder, "--universe", "all", "--strategy", MOMENTUM, "--json"]
     result = cli("rebalance", "--now", "2024-06-03", "--set", "momentum_names=3", *flags).json
 
     last = market.rows_through(date(2024, 5, 31)) - 1
@@ -78,6 +77,37 @@ def test_the_worked_example_in_the_docs(cli, data_folder, market, tmp_path):
     assert len(result["orders"]) == 3
     assert "MOMENTUM_NAMES" in cli("rebalance", "--now", "2024-06-03", "--set", "momentum_name=3", *flags).err
     assert cli("rebalance", "--now", "2024-06-03", "--set", "momentum_names=0", *flags).code == 2
+
+
+def test_a_setting_reaches_whichever_strategy_has_it(cli, data_folder):
+    strategies = [f"--strategy={s}" for s in ("equal", MOMENTUM, MOMENTUM.with_name("trend.py:Trend"))]
+    flags = ["--data", data_folder, "--universe=all", "--start=2024-06-03", "--end=2024-06-04", "--json"]
+    found = cli("backtest", *strategies, *flags, "--set=sma=100", "--set=momentum_names=3").json
+    assert len(found["backtests"][1]["rebalances"][0]["targets"]) == 3
+    assert "Did you mean KELLYBOT_SMA" in cli("backtest", *strategies, *flags, "--set=smaa=100").message
+
+
+def test_what_is_journalled_has_a_plug_ins_settings_and_none_of_its_secrets(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        code := "from pydantic import SecretStr\n"
+        "from strategies.base import *\n"
+        "class Mine(Strategy):\n"
+        "    class Settings(StrategySettings):\n"
+        "        sma: int = 5; band: float = 0.1; login: SecretStr; api_key: str = 'hunter2'\n"
+        "    def select(self, view, previous): ...\n"
+    )
+    settings = load_settings({"strategy": "mine.py:Mine:0.5,equal:0.5", "login": "hunter2", "sma": "50"})
+    decider = build_decider(settings)
+    found = decider.journalled()
+    assert (found["strategy"], found["settings"]["sma"]) == ("Mine:0.5,equal:0.5", 50)
+    assert "hunter2" not in str(found)
+    assert decider.allocations[0].strategy.settings.band == 0.1  # its own default, under a name of Kellybot's
+    (tmp_path / "mine.py").write_text(f"{code}# edited")
+    assert (
+        decider.journalled()["code_hash"]
+        == found["code_hash"]
+        != build_decider(settings).journalled()["code_hash"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,9 @@ def test_follows_a_pick_from_its_features_to_its_order(rebalance, explain, cli, 
     momentum = dict(zip(market.symbols, market.adj_close[row] / market.adj_close[row - 21] - 1, strict=True))
     peers = sorted((momentum[member] for member in members.on(market.days[row])), reverse=True)
     expected = {"value": pytest.approx(momentum[symbol]), "rank": peers.index(momentum[symbol]) + 1, "of": 57}
-    assert part["features"]["momentum_1m"] == expected
+    assert part["features"]["momentum_1m"].items() >= {"of": 57, "rank": expected["rank"]}.items()
+    assert part["features"]["momentum_1m"]["value"] == expected["value"]
+    assert sum(feature["importance"] for feature in part["features"].values()) == pytest.approx(1)
 
     votes = part["votes"]
     p = 0.34 * votes["logistic"] + 0.33 * votes["forest"] + 0.33 * votes["boosting"]
@@ -41,6 +43,7 @@ def test_follows_a_pick_from_its_features_to_its_order(rebalance, explain, cli, 
     assert all(
         words in text for words in ("forest's vote", "capped at 2.0% 2.00%", "the regime", "Order: buy")
     )
+    assert "Logistic weight" in text and "Scores are not chances" in text and "probability" not in text
 
 
 def test_says_why_not(rebalance, explain, market):
@@ -69,7 +72,7 @@ def test_a_dry_run_and_any_past_run(rebalance, explain):
         ("kmeans", "highest mean RSI", "only the highest"),
         ("replicate", "is the exemplar of", "stands for it"),
         ("tracker", "together track SPY", "would not have tracked"),
-        ("clustered", "its probability ranks", "Not picked"),
+        ("clustered", "its score ranks", "Not picked"),
     ],
 )
 def test_each_strategy_in_its_own_terms(rebalance, cli, market, strategy, picked, passed_over):
@@ -98,3 +101,14 @@ def test_bad_input(rebalance, cli):
     for words, outcome in outcomes.items():
         assert outcome.code == 2
         assert words in outcome.message
+
+
+def test_shows_each_stage(rebalance, cli):
+    flags = ["--strategy=equal", "--set=tranches=2", "--set=trade_fraction=0.5", "--set=exclude=SYN003"]
+    rebalance(*flags, "--universe=SYN001")
+    rebalance(*flags, "--universe=SYN002,SYN003", now="2024-06-17")
+    text = prose(cli("explain", "SYN001"))
+    assert "as selected 0.00%" in text and "last 2 selections 50.00%" in text and "last target 75.00%" in text
+    assert "last target 12.50% exclude 0.00% Target: 0.00%. It is in `exclude`" in prose(
+        cli("explain", "SYN003")
+    )
