@@ -88,7 +88,8 @@ class Decider:
         last, count = past.decisions[-1] if past.decisions else None, self.settings.tranches
         tranche = (last.tranche + 1) % count if last else 0
         tranches = {decision.tranche % count: decision for decision in past.decisions}
-        own, latest = _by_name(tranches.pop(tranche, None)), _by_name(last)
+        before = tranches.pop(tranche, None)
+        own, latest = _by_name(before), _by_name(last)
         others = [other for other in tranches.values() if _by_name(other).keys() == self._keys.keys()]
 
         choices = [
@@ -105,13 +106,14 @@ class Decider:
         banned = self._banned.union(self.loader.market(as_of).resolve(self._banned))
         hold = all(part.hold for part in parts)
         if hold:
-            steps, targets = {}, stages.without(last.targets if last else {}, banned)
+            steps = standing.stages if (standing := before or last) else {}
+            targets = stages.without(last.targets if last else {}, banned)
             if hold := banned.isdisjoint(past.weights):
                 frozen = {}
             else:
                 frozen = dict.fromkeys([*past.weights, *targets], HOLDING)
         else:
-            steps = stages.run_stages(selected, self.settings, others, last, frozen, banned)
+            steps = stages.run_stages(selected, self.settings, before, others, frozen, banned)
             targets = dict([selected, *steps.values()][-1])
             frozen |= dict.fromkeys(_held_alone(parts), HOLDING)
         if not self.loader.span:  # a live run meets any fault now, and not while it commits

@@ -24,26 +24,36 @@ def blend(parts: Iterable[PartDecision]) -> Targets:
 def run_stages(
     selected: Targets,
     settings: Settings,
-    other_tranches: Sequence[Decision],
-    last: Decision | None,
+    own: Decision | None,
+    others: Sequence[Decision],
     frozen: Collection[str],
     banned: Collection[str],
 ) -> dict[str, Targets]:
-    """The targets as selected and after each stage that is on, by its setting's name. Empty if none is."""
+    """The targets as selected and after each stage that is on, by its setting's name. Empty if none is.
+
+    `own` is this tranche's last decision, and `others` are the other tranches'.
+    """
     targets, stages = selected, {}
-    if settings.tranches > 1:
-        targets = stages["tranches"] = mean_of_tranches(targets, other_tranches, frozen)
     if settings.trade_fraction < 1:
-        before = last.targets if last else targets
+        before = tranche_targets(own) if own else targets
         targets = stages["trade_fraction"] = part_way(targets, before, settings.trade_fraction, frozen)
+    if settings.tranches > 1:
+        targets = stages["tranches"] = mean_of_tranches(targets, others, frozen)
     if banned:
         stages["exclude"] = without(targets, banned)
     return {"selection": selected, **stages} if stages else {}
 
 
+def tranche_targets(decision: Decision) -> Targets:
+    """What the decision's own tranche wanted, before the mean."""
+    if "tranches" not in decision.stages:
+        return decision.targets
+    return decision.stages.get("trade_fraction", decision.stages["selection"])
+
+
 def mean_of_tranches(targets: Targets, others: Sequence[Decision], frozen: Collection[str]) -> Targets:
     """A tranche that passed a stock over for want of data has no say in that stock."""
-    tranches = [(targets, frozen), *((blend(other.parts), other.excluded) for other in others)]
+    tranches = [(targets, frozen), *((tranche_targets(other), other.excluded) for other in others)]
     mean = {}
     for symbol in sorted(set().union(*(weights for weights, _ in tranches))):
         said = [w.get(symbol, 0.0) for w, unjudged in tranches if symbol in w or symbol not in unjudged]

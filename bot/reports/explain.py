@@ -64,6 +64,7 @@ def _stages(symbol: str, decision: Decision, run: Run) -> list[dict[str, Any]]:
     return [
         {"stage": stage, "setting": run.settings.get(stage), "target": targets.get(symbol, 0.0)}
         for stage, targets in decision.stages.items()
+        if not all(part.hold for part in decision.parts)  # a hold only carries the last ones along
     ]
 
 

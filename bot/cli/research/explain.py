@@ -16,8 +16,8 @@ from strategies.base import WHY
 
 STAGES = {
     "selection": "as selected",
-    "tranches": "tranches: the mean of the last {} selections",
     "trade_fraction": "trade_fraction: {:g} of the way from the last target",
+    "tranches": "tranches: the mean of the last {} selections",
     "exclude": "exclude",
 }
 NOT_CHANCES = "Scores are not chances: from 2012 to 2024 the ensemble's picks claimed 58% and won 49%."

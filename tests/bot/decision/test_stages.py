@@ -40,6 +40,14 @@ def test_half_way_and_a_small_remainder_is_dropped():
     assert [weights.get("BBB", 0) for weights in found] == [1 - 0.5**n for n in range(11)]
 
 
+def test_each_tranche_goes_half_way_from_its_own_last_target_and_keeps_it_through_a_hold():
+    def select(view, previous):
+        return Selection.hold() if view.trade_date.month == 2 else one_a_month(view, previous)
+
+    found = targets(backtest(strategy=strategy(select), tranches=2, trade_fraction=0.5))
+    assert [weights["AAA"] for weights in found] == [1, 1, 1, 1, 0.75, 0.5, 0.375, 0.25]
+
+
 @pytest.mark.parametrize("stage", [{"tranches": 2}, {"trade_fraction": 0.5}])
 def test_a_gap_in_the_data_causes_no_later_sale(stage):
     def select(view, previous):

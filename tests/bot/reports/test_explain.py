@@ -106,9 +106,10 @@ def test_bad_input(rebalance, cli):
 def test_shows_each_stage(rebalance, cli):
     flags = ["--strategy=equal", "--set=tranches=2", "--set=trade_fraction=0.5", "--set=exclude=SYN003"]
     rebalance(*flags, "--universe=SYN001")
-    rebalance(*flags, "--universe=SYN002,SYN003", now="2024-06-17")
+    rebalance(*flags, "--universe=SYN001", now="2024-06-17")
+    rebalance(*flags, "--universe=SYN002,SYN003", now="2024-07-01")
     text = prose(cli("explain", "SYN001"))
-    assert "as selected 0.00%" in text and "last 2 selections 50.00%" in text and "last target 75.00%" in text
-    assert "last target 12.50% exclude 0.00% Target: 0.00%. It is in `exclude`" in prose(
+    assert "as selected 0.00%" in text and "last 2 selections 75.00%" in text and "last target 50.00%" in text
+    assert "selections 12.50% exclude 0.00% Target: 0.00%. It is in `exclude`" in prose(
         cli("explain", "SYN003")
     )
