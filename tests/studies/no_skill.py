@@ -1,16 +1,18 @@
-"""How often the audit calls an edge on real prices, over strategies that have no skill.
+"""How often strategies that have no skill pass an audit or a sweep, on real prices.
 
-python -m tests.studies.no_skill DATA
+python -m tests.studies.no_skill audits|sweeps DATA
 """
 
 import sys
 from collections import Counter, defaultdict
 from datetime import date
 from itertools import product
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
+from bot import api
 from bot.decision.sources import open_source
 from bot.logs import quiet
 from bot.research.audit.audit import run_audit
@@ -20,6 +22,8 @@ from strategies.base import Selection, Strategy
 from strategies.settings import SeededSettings
 
 SPANS = [(date(year, 1, 2), date(year + 1, 12, 31)) for year in range(2015, 2025, 2)]
+STRATEGY = f"{__file__}:NoSkill"
+PORTFOLIOS = [("large50", 5), ("large50", 12), ("sp500", 10), ("sp500", 25)]
 KINDS = {
     "random": [{"rule": "random", "seed": seed} for seed in range(6)],
     "price level": [{"rule": rule} for rule in ("cheap", "dear")],
@@ -78,7 +82,7 @@ RULES = {
 
 
 def verdict(source, span, **changes):
-    settings = Settings(strategy=f"{__file__}:NoSkill", **changes)
+    settings = Settings(strategy=STRATEGY, **changes)
     with quiet():
         found = run_audit(settings, source, *span, seeds=0, days=1, draws=0)
         # The other reruns are the slow part, so only those near an edge get the whole audit.
@@ -87,16 +91,28 @@ def verdict(source, span, **changes):
     return found.verdict
 
 
-if __name__ == "__main__":
-    everything = open_source(Settings(data=sys.argv[1])).load(None, date(2005, 1, 1), date(2025, 1, 31))
+def audits(data):
+    everything = open_source(Settings(data=data)).load(None, date(2005, 1, 1), date(2025, 1, 31))
     source, found = InMemory(everything), defaultdict(Counter)
     for (kind, rules), span in product(KINDS.items(), SPANS):
-        for rule, (universe, names) in product(
-            rules, [("large50", 5), ("large50", 12), ("sp500", 10), ("sp500", 25)]
-        ):
+        for rule, (universe, names) in product(rules, PORTFOLIOS):
             found[kind][key := verdict(source, span, universe=universe, names=names, **rule)] += 1
             if key == "edge":
                 print("edge:", span[0].year, universe, names, rule, flush=True)
     for kind, verdicts in found.items():
         print(kind, dict(verdicts))
     print("all", dict(sum(found.values(), Counter())))
+
+
+def sweeps(data):
+    """Fifty sweeps, each of twenty random portfolios."""
+    passed = 0
+    with TemporaryDirectory() as home:
+        for number in range(50):
+            grid, own = {"seed": range(20 * number, 20 * number + 20)}, {"strategy": STRATEGY, "home": home}
+            passed += api.sweep(*SPANS[-1], grid, data=data, jobs=1, **own).deflated_sharpe >= 0.95
+    print(f"The deflated Sharpe ratio passed in {passed} of 50 sweeps.")
+
+
+if __name__ == "__main__":
+    {"audits": audits, "sweeps": sweeps}[sys.argv[1]](sys.argv[2])

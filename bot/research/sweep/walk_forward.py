@@ -143,10 +143,15 @@ def run_walk_forward(
     `settings` holds each trial's by its key, whole: a trial's own copy has no secrets to load data with.
     """
     start, end = windows[0].start, windows[-1].end
-    memos: dict[str, dict[Any, Any]] = defaultdict(dict)
+    memos: dict[Any, dict[Any, Any]] = defaultdict(dict)
+
+    def memo_of(own: Settings) -> dict[Any, Any]:
+        """A decider's own keys tell the other settings apart."""
+        return memos[own.strategy, own.weights, own.signals]
 
     def decider_of(trial: Trial) -> Decider:
-        return Decider(trial.allocations, loaders[trial.loader], settings[trial.key], memos[trial.family])
+        own = settings[trial.key]
+        return Decider(trial.allocations, loaders[trial.loader], own, memo_of(own))
 
     chosen = [_choose(window, outcomes, ranking) for window in windows]
     spells = []
@@ -166,7 +171,7 @@ def run_walk_forward(
     best, _ = min(outcomes, key=lambda outcome: ranking.order(outcome[1]))
     default = None
     with suppress(UsageError, StrategyError, DataError):  # the grid may hold a setting that has no default
-        default = run_backtest(base, start, end)
+        default = _run(build_decider(base, None, (start, end), memo_of(base)), start, end)
     in_sample = replace(_run(decider_of(best), start, end), tuned=len(outcomes) > 1)
     return WalkForward(folds, ranking, account, in_sample, default)
 

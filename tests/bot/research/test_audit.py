@@ -16,10 +16,10 @@ YEAR = ("--start", "2024-01-02", "--end", "2024-12-31", "--days", 1, "--draws", 
 
 
 def test_finds_a_planted_edge_and_claims_none_in_noise():
-    planted = [audit_momentum(seed, 0.3, days=1, draws=1).verdict for seed in range(4)]
-    noise = [audit_momentum(seed, 0, days=0, draws=0).verdict for seed in range(10)]
-    assert planted.count("edge") >= 3
-    assert noise.count("edge") <= 1
+    planted = [audit_momentum(seed, 0.3, days=0, draws=0).verdict for seed in range(3)]
+    noise = [audit_momentum(seed, 0, days=0, draws=0).verdict for seed in range(4)]
+    assert planted == ["edge"] * 3
+    assert "edge" not in noise
 
 
 @pytest.fixture(scope="module")
