@@ -18,7 +18,7 @@ from bot.simulation.history import simulate
 from storage.ledger.decisions import Decision
 from storage.ledger.journal import MemoryJournal
 from storage.ledger.records import Fill, Run
-from storage.market.market import Market, Progress, Source
+from storage.market.market import SYNTHETIC, Market, Progress, Source
 
 # A fund of a whole market owes nothing to having been picked among survivors.
 FUNDS = "SPY VOO IVV VTI VT RSP QQQ DIA IWM EFA EEM VEA VWO VXUS AGG BND TLT IEF SHY TIP LQD BIL GLD VNQ"
@@ -82,6 +82,8 @@ class Backtest:
     @property
     def hindsight(self) -> str | None:
         """The kind of universe, if its stocks may have been chosen after the start: large50, or list."""
+        if SYNTHETIC in self.market.notes:
+            return None
         universes = [allocation.universe for allocation in self.decider.allocations]
         if any(universe.name == "large50" for universe in universes):
             return "large50"
@@ -136,9 +138,7 @@ class Backtest:
             **metrics.summarise(self.equity, self.fills),
             "parts": self.profits,
             "members_priced": sum(d.priced for d in decisions) / max(sum(d.members for d in decisions), 1),
-            "fixed_universe": any(
-                part.universe.name not in ("sp500", "top50") for part in self.decider.allocations
-            ),
+            "fixed_universe": not all(part.universe.is_dated for part in self.decider.allocations),
             "hindsight": self.hindsight,
             "bill_rate": None if self.market.factors is None else float(self.equity["bills"].mean() * YEAR),
             "regime_scaled": sum(

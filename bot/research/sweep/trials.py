@@ -75,6 +75,7 @@ def plan_trials(
         plan = partial(_plan, loader, place, _data_hash(loader, start), start, end)
         equal = equal_allocations(all_allocations[numbers[0]], loader.market(start))
         control = plan({}, control_settings(all_settings[numbers[0]]), equal)
+        control = replace(control, key=f"control-{control.key}")  # it keeps more than the same run as a trial
         for number in numbers:
             trial = plan(changes[number], all_settings[number], all_allocations[number])
             trials[number] = replace(trial, control=control)

@@ -11,9 +11,11 @@ import pandas as pd
 import pytest
 
 from bot import api
+from bot.decision.universe import LARGE_50
+from bot.research.caveats import caveats
 from storage.market.market import FIELDS
-from storage.market.synthetic import write_folder
-from tests.bot.research.support import plugin, prose, strict_json
+from storage.market.synthetic import synthetic_market, write_folder
+from tests.bot.research.support import backtest, plugin, prose, strict_json
 
 SPAN = ("--start", "2024-09-03", "--end", "2024-12-31")
 
@@ -28,7 +30,24 @@ def test_the_table_sets_strategies_beside_their_controls(cli, data_folder):
         assert f"{name} {figures['total_return']:+.1%} {figures['sharpe']:.2f}" in text
     assert "members had prices" not in text
     assert "A year" not in text and equal["cagr"] is None
-    assert "survivors" in text
+    assert "synthetic" in text and "survivors" not in text
+
+
+@pytest.mark.parametrize(
+    ("universe", "kind"),
+    [
+        ("large50", "large50"),
+        ("large50,SPY", "large50"),
+        ("AAPL,KO", "list"),
+        ("SPY", None),
+        ("sp500,SPY", None),
+    ],
+)
+def test_survivorship_is_named_only_where_it_applies(universe, kind):
+    market = replace(synthetic_market(date(2024, 6, 1), stocks=LARGE_50.split()), notes=())
+    summary = backtest(market, "equal", date(2024, 12, 2), universe=universe).summary()
+    assert summary["hindsight"] == kind
+    assert ("survivors" in " ".join(caveats(summary))) == bool(kind)
 
 
 def test_says_what_went_wrong_on_the_way(cli, market, tmp_path):
