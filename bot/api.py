@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bot.blend import is_plugin
+from bot.decision.allocations import variants
 from bot.decision.objects import as_setting, check_portable
 from bot.decision.sources import open_source
 from bot.decision.universe import parse_universe
@@ -26,7 +27,6 @@ from bot.reports.notebook import NotebookBacktest
 from bot.research.audit.audit import Audit, run_audit
 from bot.research.backtest import Backtest, run_backtest
 from bot.research.lineup import Lineup, line_up
-from bot.research.variants import vary
 from bot.settings import Settings, load_settings
 from storage.market.market import FIELDS, Progress
 
@@ -53,10 +53,7 @@ def prices(
     source, span = open_source(_settings(settings, changes)), (_day(start), _day(end))
     universe = parse_universe(symbols if isinstance(symbols, str) else ",".join(symbols))
     market = source.load(universe.symbols(source, *span), *span)
-    if universe.name == "list" and market.unknown:
-        raise UsageError(
-            f"The data has no prices for {', '.join(sorted(market.unknown))}. Check the spelling."
-        )
+    universe.refuse_typos(market, universe.fixed)
     if not market.days:
         raise UsageError(
             f"The data has no prices for these symbols from {span[0]} to {span[1]}. Check them and the dates."
@@ -206,7 +203,9 @@ def _settings(settings: Settings | None, changes: Mapping[str, Any]) -> Settings
         changes.setdefault("strategy", "weights")
     if settings is None:
         return load_settings(changes)
-    return vary(settings, **changes) if changes else settings
+    if "strategy" in changes:  # a setting that only the old strategy has stays behind
+        return variants(settings, [{}, changes])[1]
+    return settings.replace(**changes) if changes else settings
 
 
 def _choices(name: str, values: Any) -> list[Any]:

@@ -288,10 +288,18 @@ class Settings(BaseSettings, BuiltInSettings):
         return copy
 
 
+def secret_values(model: BaseModel) -> dict[str, str]:
+    """Those of a strategy's own settings that are secret by their type or name."""
+    return {
+        name: value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+        for name, value in model
+        if isinstance(value, SecretStr) or SECRET_NAME.search(name)
+    }
+
+
 def public_values(model: BaseModel) -> dict[str, Any]:
-    """A strategy's own settings as JSON values, less those that are secret by their type or name."""
-    secret = {name for name, value in model if isinstance(value, SecretStr) or SECRET_NAME.search(name)}
-    return model.model_dump(mode="json", exclude=secret, fallback=repr)
+    """The rest of them, as JSON values."""
+    return model.model_dump(mode="json", exclude=set(secret_values(model)), fallback=repr)
 
 
 def is_loopback(url: str) -> bool:

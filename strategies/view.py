@@ -41,6 +41,7 @@ class OnDemand:
 class MarketView:
     """Copies that hold nothing after `as_of`, so that not even a base array reaches the future.
 
+    Each is made when it is first read.
     The six price frames have a row per session (the strategy's `history`, or all there are) and a column
     per member of the universe whose data is sound on `as_of`. A missing bar is NaN. Prices and volume are
     split-adjusted; `adj_close` is also dividend-adjusted, and is the one to take returns from.

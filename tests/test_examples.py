@@ -24,6 +24,13 @@ CASES = {
     "retrained.py:Retrained": ("2024-04-02", {"universe": "all"}),
     "surprise.py:Surprise": ("2024-05-02", {"signals": EXAMPLES / "surprises.csv"}),
 }
+PRELOADED = [
+    __name__,
+    "bot.cli.trade",
+    "storage.ledger.database",
+    "alembic.command",
+    "sqlalchemy.dialects.sqlite",
+]
 START = "2024-02-01"
 
 
@@ -60,7 +67,7 @@ def test_the_same_orders_in_a_backtest_a_replay_and_a_process_for_each_job(
 
     # Each is forked from a server that has imported Kellybot, and has never seen the strategy.
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload([__name__, "bot.cli.trade", "bot.wiring", "storage.ledger.database"])
+    processes.set_forkserver_preload(PRELOADED)
     monkeypatch.setenv("KELLYBOT_HOME", home := str(tmp_path / "jobs"))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     for day in result.targets.index.date:

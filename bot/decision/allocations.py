@@ -17,7 +17,7 @@ from bot.errors import UsageError, did_you_mean
 from bot.given import Given
 from bot.settings import Settings, refuse_unknown
 from storage.market.files.lists import read_mix
-from storage.market.market import EXTRAS, Market
+from storage.market.market import BENCHMARK, EXTRAS, Market
 from strategies.base import Cadence, Strategy
 from strategies.catalog import BUILT_IN, built_in
 from strategies.errors import StrategyError
@@ -46,7 +46,8 @@ class Allocation:
     def members(self, market: Market, as_of: date, trade_date: date) -> list[str]:
         if isinstance(self.strategy, Weights):
             return [symbol for symbol, weight in self.strategy.on(trade_date).items() if weight]
-        return self.universe.on(market, as_of)
+        members = self.universe.on(market, as_of)
+        return members or (market.resolve([BENCHMARK]) if self.universe.name == "all" else [])  # SPY is all
 
 
 class Part(NamedTuple):

@@ -16,7 +16,6 @@ from bot.decision import stages
 from bot.decision.allocations import Allocation, cadence_of, load_allocations
 from bot.decision.loader import MarketLoader
 from bot.decision.selections import as_previous, select, unjudged
-from bot.decision.signals import spelling
 from bot.decision.sources import data_path, open_source
 from bot.decision.views import build_view
 from bot.errors import UsageError
@@ -85,13 +84,8 @@ class Decider:
 
     def decide(self, as_of: date, trade_date: date, past: Past = NO_PAST) -> Decision:
         """Raises DataUnavailable if the data through `as_of` does not pass the gate."""
-        last, count = past.decisions[-1] if past.decisions else None, self.settings.tranches
-        tranche = (last.tranche + 1) % count if last else 0
-        tranches = {decision.tranche % count: decision for decision in past.decisions}
-        before = tranches.pop(tranche, None)
-        own, latest = _by_name(before), _by_name(last)
-        others = [other for other in tranches.values() if _by_name(other).keys() == self._keys.keys()]
-
+        turn = stages.next_turn(past.decisions, self.settings.tranches, self._keys.keys())
+        own, latest = _by_name(turn.own), _by_name(turn.last)
         choices = [
             self._choice(a, as_of, trade_date, own.get(a.name), past.weights) for a in self.allocations
         ]
@@ -101,20 +95,15 @@ class Decider:
             else self._sized(a, choice.selection, as_of)
             for a, choice in zip(self.allocations, choices, strict=True)
         ]
-        selected = stages.blend(parts)
-        frozen = _doubtful(parts, choices, latest, selected)
         banned = self._banned.union(self.loader.market(as_of).resolve(self._banned))
-        hold = all(part.hold for part in parts)
-        if hold:
-            steps = standing.stages if (standing := before or last) else {}
-            targets = stages.without(last.targets if last else {}, banned)
-            if hold := banned.isdisjoint(past.weights):
-                frozen = {}
-            else:
-                frozen = dict.fromkeys([*past.weights, *targets], HOLDING)
+        if all(part.hold for part in parts):
+            targets, steps = stages.standing(turn, banned)
+            hold = banned.isdisjoint(past.weights)  # if not, what is excluded is sold, and the rest frozen
+            frozen = {} if hold else dict.fromkeys([*past.weights, *targets], HOLDING)
         else:
-            steps = stages.run_stages(selected, self.settings, before, others, frozen, banned)
-            targets = dict([selected, *steps.values()][-1])
+            selected, hold = stages.blend(parts), False
+            frozen = _doubtful(parts, choices, latest, selected)
+            targets, steps = stages.run_stages(selected, self.settings, turn, frozen, banned)
             frozen |= dict.fromkeys(_held_alone(parts), HOLDING)
         if not self.loader.span:  # a live run meets any fault now, and not while it commits
             self.regime(as_of)
@@ -130,7 +119,7 @@ class Decider:
             priced=len(set().union(*(choice.priced for choice in choices))),
             data_hash=sha256(b"".join(choice.data_hash for choice in choices)).hexdigest()[:16],
             hold=hold,
-            tranche=tranche,
+            tranche=turn.tranche,
             stages=steps,
         )
 
@@ -321,7 +310,7 @@ def _held_alone(parts: Sequence[PartDecision]) -> list[str]:
 
 def _held(weights: Mapping[str, float], market: Market) -> pd.Series:
     """Under the market's tickers, which may not be the broker's."""
-    held = sorted((spelling(market, symbol), weight) for symbol, weight in weights.items() if weight)
+    held = sorted((market.spelling(symbol), weight) for symbol, weight in weights.items() if weight)
     return pd.Series([w for _, w in held], pd.Index([s for s, _ in held], dtype=object), dtype=float)
 
 

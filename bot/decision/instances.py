@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from bot.errors import UsageError
-from bot.settings import Settings, describe_problems
+from bot.logs import hide
+from bot.settings import Settings, describe_problems, secret_values
 from strategies.base import Strategy
 from strategies.settings import StrategySettings
 
@@ -50,6 +51,8 @@ def _takes_settings(kind: type[Strategy]) -> bool:
 
 def _validated(model: type[Strategy] | Strategy, values: dict[str, Any]) -> StrategySettings:
     try:
-        return model.Settings.model_validate(values)
+        own = model.Settings.model_validate(values)
     except ValidationError as error:
         raise UsageError(describe_problems(error)) from None
+    hide(secret_values(own).values())  # the strategy's own errors may quote them
+    return own

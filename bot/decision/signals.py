@@ -21,7 +21,7 @@ class Signals:
     def known(self, as_of: date, market: Market) -> pd.DataFrame:
         """A copy of the rows that were available by the close of `as_of`, under the market's tickers."""
         rows = self.table.iloc[: self._count(as_of)].copy()
-        if renamed := {s: name for s in self._symbols if (name := spelling(market, s)) != s}:
+        if renamed := {s: name for s in self._symbols if (name := market.spelling(s)) != s}:
             rows["symbol"] = rows["symbol"].replace(renamed)
         return rows
 
@@ -42,11 +42,6 @@ class Signals:
             {name: str for name, kind in self.table.dtypes.items() if kind.kind == "O"}
         )
         return np.cumulative_sum(pd.util.hash_pandas_object(hashable).to_numpy(), include_initial=True)
-
-
-def spelling(market: Market, symbol: str) -> str:
-    """The ticker that the market has the company under, such as META for FB."""
-    return market.symbols[market.columns[symbol]] if symbol in market.columns else symbol
 
 
 def open_signals(setting: Given | Path) -> Signals:

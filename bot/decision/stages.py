@@ -3,12 +3,14 @@
 The last stage, `band`, needs the prices of the trade, so the planner applies it.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from typing import NamedTuple
 
 from bot.settings import Settings
 from storage.ledger.decisions import Decision, PartDecision
 
 Targets = dict[str, float]
+Stages = dict[str, Targets]  # by the name of the stage's setting
 LEAST_REMAINDER = 0.002
 
 
@@ -21,27 +23,45 @@ def blend(parts: Iterable[PartDecision]) -> Targets:
     return targets
 
 
-def run_stages(
-    selected: Targets,
-    settings: Settings,
-    own: Decision | None,
-    others: Sequence[Decision],
-    frozen: Collection[str],
-    banned: Collection[str],
-) -> dict[str, Targets]:
-    """The targets as selected and after each stage that is on, by its setting's name. Empty if none is.
+class Turn(NamedTuple):
+    """Which tranche decides now, and the earlier decisions that bear on it."""
 
-    `own` is this tranche's last decision, and `others` are the other tranches'.
-    """
+    tranche: int
+    last: Decision | None
+    own: Decision | None  # this tranche's last
+    others: list[Decision]  # each other tranche's last, unless another strategy made it
+
+
+def next_turn(decisions: Sequence[Decision], count: int, names: Set[str]) -> Turn:
+    """The `count` tranches take turns. `names` are those of the strategy's parts."""
+    last = decisions[-1] if decisions else None
+    tranche = (last.tranche + 1) % count if last else 0
+    latest = {decision.tranche % count: decision for decision in decisions}
+    own = latest.pop(tranche, None)
+    others = [other for other in latest.values() if {part.name for part in other.parts} == names]
+    return Turn(tranche, last, own, others)
+
+
+def run_stages(
+    selected: Targets, settings: Settings, turn: Turn, frozen: Collection[str], banned: Collection[str]
+) -> tuple[Targets, Stages]:
+    """The final targets; and, if any stage is on, the targets as selected and after each."""
     targets, stages = selected, {}
     if settings.trade_fraction < 1:
-        before = tranche_targets(own) if own else targets
+        before = tranche_targets(turn.own) if turn.own else targets
         targets = stages["trade_fraction"] = part_way(targets, before, settings.trade_fraction, frozen)
     if settings.tranches > 1:
-        targets = stages["tranches"] = mean_of_tranches(targets, others, frozen)
+        targets = stages["tranches"] = mean_of_tranches(targets, turn.others, frozen)
     if banned:
-        stages["exclude"] = without(targets, banned)
-    return {"selection": selected, **stages} if stages else {}
+        targets = stages["exclude"] = without(targets, banned)
+    return dict(targets), {"selection": selected, **stages} if stages else {}
+
+
+def standing(turn: Turn, banned: Collection[str]) -> tuple[Targets, Stages]:
+    """After a hold, the portfolio's last targets stand, and so do the tranche's last stages."""
+    if not turn.last:
+        return {}, {}
+    return without(turn.last.targets, banned), (turn.own or turn.last).stages
 
 
 def tranche_targets(decision: Decision) -> Targets:

@@ -115,8 +115,8 @@ def _is_member(symbol: str, part: PartDecision, run: Run) -> bool | None:
     name = built_in_name(part, run.settings)
     with suppress(UsageError, DataError):  # a universe file may be gone
         text = run.settings["universe"] or (name and built_in(name).universe)
-        if text and (fixed := parse_universe(text).fixed):
-            return not set(fixed).isdisjoint(KNOWN.names(symbol))
+        if text and (universe := parse_universe(text)).fixed and not universe.is_dated:
+            return not set(universe.fixed).isdisjoint(KNOWN.names(symbol))
     return None
 
 

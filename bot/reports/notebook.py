@@ -16,6 +16,7 @@ from bot.research.lineup import Lineup
 
 SHOWN = ("total_return", "cagr", "sharpe", "max_drawdown", "exposure", "turnover", "costs")
 WIDTH, HEIGHT, LEFT, TOP, BOTTOM = 720, 280, 56, 28, 24
+STEPS = (0.01, 0.02, 0.05, 0.1, 0.25, 0.5)
 COLOURS = ("#3b82f6", "#94a3b8")  # both read on a light page and a dark one
 
 
@@ -57,21 +58,19 @@ class NotebookBacktest(Backtest):
 
 
 def _chart(growth: pd.DataFrame) -> str:
-    """Growth of 1 as plain SVG, which needs no script and so survives in a saved or shared notebook."""
-    low, high = min(growth.min().min(), 0.99), max(growth.max().max(), 1.01)
-    step = _round_step((high - low) / 5)
-    levels = np.arange(np.floor(low / step), np.ceil(high / step) + 1) * step
+    """Growth of 1 on a log scale. Plain SVG needs no script, and so survives in a shared notebook."""
+    levels = _levels(min(growth.min().min(), 0.99), max(growth.max().max(), 1.01))
     x = np.linspace(LEFT, WIDTH - 2, len(growth))
 
     def y(values: Any) -> Any:
-        return np.interp(values, levels[[0, -1]], [HEIGHT - BOTTOM, TOP])
+        return np.interp(np.log(values), np.log(levels[[0, -1]]), [HEIGHT - BOTTOM, TOP])
 
     def label(left: float, top: float, text: str, anchor: str) -> str:
         return f'<text x="{left:.0f}" y="{top:.0f}" text-anchor="{anchor}">{text}</text>'
 
     marks = [
         f'<path d="M{LEFT} {y(level):.0f}H{WIDTH}" stroke="currentColor" opacity=".15"/>'
-        + label(LEFT - 6, y(level) + 4, f"{round(100 * (level - 1), 2):+zg}%", "end")
+        + label(LEFT - 6, y(level) + 4, f"{level:.4g}&#215;", "end")
         for level in levels
     ]
     rows = {len(growth) - 1: "end", len(growth) // 2: "middle", 0: "start"}
@@ -84,12 +83,14 @@ def _chart(growth: pd.DataFrame) -> str:
         legend += f'<tspan fill="{colour}">&#9632;</tspan> {escape(str(name))}&#160;&#160;&#160;'
     return (
         f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" width="100%" style="max-width:{WIDTH}px" role="img" '
-        'aria-label="Return since the start" font-size="12" font-family="sans-serif" fill="currentColor">'
+        'aria-label="Growth since the start" font-size="12" font-family="sans-serif" fill="currentColor">'
         f"{''.join(marks)}{label(LEFT, 14, legend, 'start')}</svg>"
     )
 
 
-def _round_step(rough: float) -> float:
-    """The next of 1, 2, 5, 10 and so on, at any scale."""
-    unit = 10 ** np.floor(np.log10(rough))
-    return next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
+def _levels(low: float, high: float) -> np.ndarray:
+    """Round levels that span the range: doublings if it is wide, and even steps if not."""
+    if high / low > 4:
+        return 2.0 ** np.arange(np.floor(np.log2(low)), np.ceil(np.log2(high)) + 1)
+    step = next(step for step in STEPS if (high - low) / step <= 7)
+    return np.arange(max(np.floor(low / step), 1), np.ceil(high / step) + 1) * step

@@ -50,6 +50,10 @@ def test_spy_is_needed_only_by_what_uses_it():
             backtest(data=without, strategy=strategy(select))
 
 
+def test_a_frame_of_spy_alone_is_its_own_universe():
+    assert backtest(data=prices()[["SPY"]], strategy="equal").targets["SPY"].eq(1).all()
+
+
 def test_a_grid_of_objects():
     grid = {"strategy": [strategy(best, history=20), "equal"]}
     assert set(api.sweep(*DAYS, grid, data=prices(), jobs=1).table["strategy"]) == {"Mine", "equal"}

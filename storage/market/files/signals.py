@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from storage.errors import DataError
 from storage.market.files import cells
+from storage.market.files.documents import documents
 from storage.market.files.sheet import Sheet, Titles, find_header, locate, read_sheet
-from storage.text import read_text
 
 LIMIT_MB = 500
 TITLES: Titles = {"available": ("available",), "symbol": ("symbol", "ticker")}
@@ -22,13 +22,13 @@ LOOKS_NUMERIC = r"^[-+\x{2212}$ ]*[\d.,' ]*\d[\d.,' ]*([eE][-+]?\d+)? ?%?$"
 
 
 def read_signals(path: Path) -> pd.DataFrame:
-    """From a CSV or Parquet file, as `signals_from_frame` gives them."""
+    """From a table in a text file, a workbook or Parquet, as `signals_from_frame` gives them."""
     if path.suffix.lower() in (".parquet", ".pq") and path.is_file():
         try:
             return signals_from_frame(pd.read_parquet(path), path)
         except (pa.ArrowException, OSError):
             raise DataError(f"{path} cannot be read as Parquet. Write it again.") from None
-    text = read_text(path, LIMIT_MB)
+    text = documents(path, LIMIT_MB)[0].read()
     header = find_header(text, lambda titles: len(locate(titles, TITLES)) == len(TITLES))
     if header is None:
         partial = find_header(text, lambda titles: bool(locate(titles, TITLES)))
@@ -49,9 +49,7 @@ def signals_from_frame(frame: pd.DataFrame, origin: object = "The signals frame"
         raise _lacks_column(origin, titles)
     # As text, the two key columns are held to the same rules as a file's.
     keys = [pa.array(frame.iloc[:, at].astype("str").fillna(""), pa.string()) for at in found.values()]
-    sheet = Sheet(
-        Path(str(origin)), ",", list(found), pa.table(keys, ["0", "1"]), np.arange(1, len(frame) + 1)
-    )
+    sheet = Sheet.of(Path(str(origin)), list(found), keys)
     others = [
         (frame.columns[at], frame.iloc[:, at].array) for at in range(len(titles)) if at not in found.values()
     ]

@@ -10,6 +10,7 @@ from bot.blend import parse_blend
 from bot.decision.allocations import load_allocations
 from bot.decision.decider import build_decider
 from bot.errors import UsageError
+from bot.logs import redact
 from bot.research.backtest import run_backtest
 from bot.settings import load_settings
 from storage.market.synthetic import InMemory, synthetic_market
@@ -93,14 +94,14 @@ def test_what_is_journalled_has_a_plug_ins_settings_and_none_of_its_secrets(tmp_
         "from strategies.base import *\n"
         "class Mine(Strategy):\n"
         "    class Settings(StrategySettings):\n"
-        "        sma: int = 5; band: float = 0.1; login: SecretStr; api_key: str = 'hunter2'\n"
+        "        sma: int = 5; band: float = 0.1; login: SecretStr; api_key: str = 'hunter2apikey'\n"
         "    def select(self, view, previous): ...\n"
     )
-    settings = load_settings({"strategy": "mine.py:Mine:0.5,equal:0.5", "login": "hunter2", "sma": "50"})
+    settings = load_settings({"strategy": "mine.py:Mine:0.5,equal:0.5", "login": "hunter2login", "sma": "50"})
     decider = build_decider(settings)
     found = decider.journalled()
     assert (found["strategy"], found["settings"]["sma"]) == ("Mine:0.5,equal:0.5", 50)
-    assert "hunter2" not in str(found)
+    assert "hunter2" not in str(found) + redact("login hunter2login, key hunter2apikey")
     assert decider.allocations[0].strategy.settings.band == 0.1  # its own default, under a name of Kellybot's
     (tmp_path / "mine.py").write_text(f"{code}# edited")
     assert (
