@@ -35,7 +35,7 @@ def write_cluster_report(path: Path, study: Study) -> None:
         path,
         "clusters.html",
         study=study,
-        data=describe_data(study.settings),
+        data=describe_data(study.settings, study.notes),
         universe=describe_universe(study.universe),
         graphs=graphs,
         groups=study.groups(study.pruned),

@@ -54,7 +54,7 @@ def strategy_drawings(result: Backtest) -> list[Drawing]:
             match picture:
                 case ExemplarMap():
                     drawings.append(_exemplar_map(picture, targets[picture.day]))
-                case Fan():
+                case Fan() if BENCHMARK in result.market.columns:
                     drawings.append(_fan(picture, result.market, result.end))
                 case Scatter():
                     drawings.append(_scatter(picture, targets))

@@ -1,12 +1,15 @@
 """What a page's figures were made from, in words."""
 
+from collections.abc import Collection
+
 from bot.decision.sources import data_path
-from bot.decision.universe import Universe
+from bot.decision.universe import LARGE_50, Universe
 from bot.formats import money, percent
 from bot.given import Given
 from bot.research.backtest import Backtest
 from bot.research.variants import material
 from bot.settings import Settings, public_values
+from storage.market.market import SYNTHETIC
 from storage.wording import some
 
 SPELLED_OUT = (
@@ -35,7 +38,7 @@ def describe_run(result: Backtest) -> dict[str, str]:
     return {
         "Dates": f"{result.start} to {result.end}",
         "Universe": " and ".join(dict.fromkeys(universes)),
-        "Data": describe_data(settings),
+        "Data": describe_data(settings, result.market.notes),
         "Starting cash": money(settings.starting_cash) + deposits,
         "Costs": f"{float(settings.cost_bps):g} bp of each trade{drag}",
         "Cash earns": _cash_yield(settings),
@@ -62,8 +65,10 @@ def _other_settings(result: Backtest) -> str:
     return ", ".join(f"{name}={value}" for name, value in changed.items()) or "the defaults"
 
 
-def describe_data(settings: Settings) -> str:
+def describe_data(settings: Settings, notes: Collection[str]) -> str:
     """A page may be passed on, so it shows no whole path."""
+    if SYNTHETIC in notes:
+        return "a synthetic market"
     if isinstance(settings.data, Given):
         return "a DataFrame"
     path = data_path(settings)
@@ -73,4 +78,6 @@ def describe_data(settings: Settings) -> str:
 def describe_universe(universe: Universe) -> str:
     if universe.name == "list":
         return some(universe.fixed, 6)
-    return f"{universe.name} ({UNIVERSES[universe.name]})" if universe.name in UNIVERSES else universe.name
+    own = LARGE_50.split() if universe.name == "large50" else ()
+    added = [symbol for symbol in universe.fixed if symbol not in own]
+    return f"{universe.name} ({UNIVERSES[universe.name]})" + (f" with {some(added, 6)}" if added else "")

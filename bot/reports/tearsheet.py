@@ -1,6 +1,7 @@
 """The tear sheet: one or more backtests beside their controls, with how far each can be trusted."""
 
 from calendar import month_abbr
+from collections.abc import Container
 from datetime import date
 from itertools import cycle
 from pathlib import Path
@@ -20,6 +21,7 @@ from bot.research.forecasts import judge_forecasts
 from bot.research.lineup import EQUAL, MATCHED, Lineup, shown
 from bot.research.significance import sharpe_interval
 from storage.market import calendar
+from storage.market.market import SYNTHETIC
 
 if TYPE_CHECKING:  # it loads joblib
     from bot.research.sweep.walk_forward import WalkForward
@@ -34,21 +36,12 @@ class Cell(NamedTuple):
     partial: bool  # the backtest lacks some of its sessions
 
 
-def write_tearsheet(
-    path: Path,
-    lineup: Lineup,
-    *,
-    walk_forward: "WalkForward | None" = None,
-    caption: str | None = None,
-) -> None:
-    """`caption` stands above the result, for what a reader must know first."""
+def write_tearsheet(path: Path, lineup: Lineup, *, walk_forward: "WalkForward | None" = None) -> None:
     colours = {name: colour(place) for place, name in enumerate(lineup.results)}
     sheets = [_sheet(name, lineup, shade) for name, shade in colours.items()]
     ours = {sheet["name"]: sheet["curve"] for sheet in sheets}
     benchmarks = {
-        f"{name} (benchmark)" if name in ours else name: Curve(
-            result.equity["benchmark_returns"], {"color": INK, "width": 1.2, "dash": dash}
-        )
+        _apart(name, ours): _benchmark_curve(result, dash)
         for (name, result), dash in zip(lineup.benchmarks.items(), cycle(DASHES))
     }
     controls = {
@@ -62,7 +55,8 @@ def write_tearsheet(
     write_page(
         path,
         "tearsheet.html",
-        caption=caption,
+        synthetic=any(SYNTHETIC in result.market.notes for result in lineup.results.values()),
+        notes=[note for note in lineup.notes if note != SYNTHETIC],
         lineup=lineup,
         walk_forward=walk_forward,
         sheets=sheets,
@@ -74,6 +68,14 @@ def write_tearsheet(
         regimes=REGIME_COLOURS,
         min_months=MIN_MONTHS,
     )
+
+
+def _benchmark_curve(result: Backtest, dash: str = "solid") -> Curve:
+    return Curve(result.equity["benchmark_returns"], {"color": INK, "width": 1.2, "dash": dash})
+
+
+def _apart(benchmark: str, taken: Container[str]) -> str:
+    return f"{benchmark} (benchmark)" if benchmark in taken else benchmark
 
 
 def _shared(facts: list[dict[str, str]]) -> dict[str, str]:
@@ -89,14 +91,14 @@ def _sheet(name: str, lineup: Lineup, shade: str) -> dict[str, Any]:
     }
     if name in lineup.matched:
         curves[MATCHED] = Curve(lineup.matched[name]["returns"], {"color": GREY, "width": 1.4, "dash": "dot"})
-    benchmark = Curve(result.equity["benchmark_returns"], {"color": INK, "width": 1.2})
-    curves[f"{name} (benchmark)" if name == result.benchmark else result.benchmark] = benchmark
+    if result.has_benchmark:
+        curves[_apart(result.benchmark, curves)] = _benchmark_curve(result)
     bands = charts.regime_bands(result)
     factors, months = result.market.factors, sorted(set(result.equity.index.month))
     return {
         "name": name,
         "colour": shade,
-        "benchmark": result.benchmark,
+        "benchmark": result.benchmark if result.has_benchmark else None,
         "summary": shown(lineup.summaries[name] | {"sessions": len(result.returns)}),
         "control": metrics.performance(control.returns, control.excess_returns),
         "verdict": lineup.verdicts[name],
@@ -131,12 +133,13 @@ def _sheet(name: str, lineup: Lineup, shade: str) -> dict[str, Any]:
 
 
 def calendar_returns(result: Backtest, months: list[int]) -> dict[int, list[Cell | None]]:
-    """By year: its return, the benchmark's, and that of each of `months` (None outside the backtest)."""
+    """By year: its return, any benchmark's, and that of each of `months` (None outside the backtest)."""
     sessions = calendar.sessions(date(result.start.year, 1, 1), date(result.end.year, 12, 31))
     missed = pd.DatetimeIndex([day for day, _, _ in sessions]).difference(result.equity.index)
     partial = set(zip(missed.year, missed.month, strict=True))
     years: dict[int, list[Cell | None]] = {}
-    for year, days in result.equity[["returns", "benchmark_returns"]].groupby(result.equity.index.year):
+    columns = ["returns", "benchmark_returns"] if result.has_benchmark else ["returns"]
+    for year, days in result.equity[columns].groupby(result.equity.index.year):
         by_month = {
             end.month: Cell(value, (year, end.month) in partial)
             for end, value in metrics.monthly_returns(days["returns"]).items()

@@ -49,7 +49,7 @@ def run_demo(home: Path, progress: Progress) -> dict[str, Any]:
             status = read_status(bot.ledger)
             # The same decider hands the backtest the decisions that it has just made.
             backtest = run_backtest(settings, START, END, decider=bot.trader.decider)
-            write_tearsheet(report, line_up([backtest]), caption=CAPTION)
+            write_tearsheet(report, line_up([backtest]))
     return status | {
         "synthetic": True,
         "home": str(folder),
