@@ -58,6 +58,9 @@ class Settings(BaseSettings, BuiltInSettings):
         None, description="A PostgreSQL URL, in place of SQLite in the home."
     )
     data: Given | str = Field("yahoo", description="yahoo, alpaca, or a file or folder of prices.")
+    contact: SecretStr | None = Field(
+        None, description="Your email or URL, which Wikipedia asks of readers of its S&P 500 list."
+    )
     strategy: Given | str = Field(
         "ensemble", description="A name, file.py:Class, or a blend: ensemble:0.6,tracker:0.4."
     )
@@ -206,6 +209,13 @@ class Settings(BaseSettings, BuiltInSettings):
         if text.startswith("~") and str(user_path(text)).startswith("~"):
             raise ValueError("starts with ~ and the name of no user. For your own folder, write ~/")
         return text
+
+    @field_validator("contact")
+    @classmethod
+    def _fits_a_header(cls, contact: SecretStr | None) -> SecretStr | None:
+        if contact and not re.fullmatch(r"[!-~]{3,200}", contact.get_secret_value()):
+            raise ValueError("should be an email address or a URL, in ASCII and with no spaces")
+        return contact
 
     @field_validator("http_host")
     @classmethod
