@@ -11,7 +11,7 @@ WELL_COVERED = 0.97
 HINDSIGHT = {
     "large50": (
         "large50 holds today's survivors, which flatters the strategy and equal weight alike. From 2015 to "
-        "2024 its equal weight made 17.7% a year; top50, chosen on each date, made 13.4%."
+        "2024 its equal weight made 17.6% a year; top50, chosen on each date, made 13.3%."
     ),
     "list": (
         "The universe is a fixed list. If it was drawn up after the start, it holds only survivors, which "

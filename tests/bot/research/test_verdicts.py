@@ -14,6 +14,8 @@ from bot.research.lineup import line_up
 from bot.settings import Settings
 from storage.market.market import Split
 from storage.market.synthetic import InMemory, synthetic_market, write_folder
+from strategies.base import Strategy
+from tests.bot.research.plugins import hold_best
 from tests.bot.research.support import END, START, backtest, plugin
 
 QUICK = {"seeds": 0, "days": 0, "draws": 0}
@@ -71,6 +73,18 @@ def test_next_months_returns_from_a_plugins_own_file_are_unverified(small, month
     assert (found.verdict, found.lookahead.passed) == ("unverified", True)
     assert "future.npz" in found.summary()["explanation"]
     assert verdict(backtest(small, plugin("ReadsNextMonth"))).key == "unverified"
+
+
+def test_next_months_returns_from_a_notebooks_frame_are_unverified(small, monthly):
+    class Knows(Strategy):
+        history = 1
+
+        def select(self, view, previous):
+            return hold_best(monthly.loc[f"{view.trade_date:%Y-%m}", view.symbols].iloc[0], 4)
+
+    prices = pd.DataFrame(small.adj_close, pd.DatetimeIndex(small.dates), small.symbols)
+    found = api.audit("2024-01-02", END, data=prices, strategy=Knows, **QUICK)
+    assert (found.verdict, found.lookahead.passed) == ("unverified", True)
 
 
 def test_a_tracker_is_judged_by_its_tracking(small):
