@@ -39,7 +39,9 @@ def build_view(
 
     def bars(name: str) -> pd.DataFrame:
         table = _at_own_level(market, name, as_of, min(lookback.get(name, history), history), columns)
-        return pd.DataFrame(table, index[len(index) - len(table) :], names, copy=False)
+        return pd.DataFrame(
+            table, index if len(table) == len(index) else index[-len(table) :], names, copy=False
+        )
 
     def benchmark() -> pd.Series:
         if BENCHMARK not in market.columns:

@@ -1,6 +1,7 @@
 """Market caps that count each company once."""
 
 from collections.abc import Sequence
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ SHARE_CLASSES = (
     ("CMCSA", "CMCSK"),
     ("BRK-B", "BRK-A"),
 )
+STALE_YEARS = 1.5
 
 
 def count_once(caps: pd.DataFrame) -> pd.DataFrame:
@@ -38,3 +40,17 @@ def share_out(snapshot: pd.Series, symbols: Sequence[str], tickers: Tickers) -> 
         present = set(classes).intersection(companies)
         caps |= {name: whole / len(present) for name in present}
     return np.array([caps.get(company, np.nan) for company in companies])
+
+
+def staleness(caps: pd.DataFrame, days: Sequence[date]) -> list[str]:
+    """A note, if on some of the days the last snapshot is old."""
+    taken, dates = caps.index.to_numpy().astype("datetime64[D]"), np.array(days, dtype="datetime64[D]")
+    dates = dates[dates >= taken[0]]
+    last = taken[np.searchsorted(taken, dates, "right") - 1]
+    years = (dates - last).astype(int) / 365.25
+    if not (years > STALE_YEARS).any():
+        return []
+    return [
+        f"Market caps are up to {years.max():.1f} years old (the snapshot of {last[years.argmax()]}). They "
+        "move with the price, but stocks that are not in the snapshot have none."
+    ]

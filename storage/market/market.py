@@ -50,7 +50,8 @@ class Fault(NamedTuple):
             "missing": "treated as missing",
             "kept": "kept, as it may be real",
         }
-        return f"{self.problem} ({outcomes[self.outcome]})"
+        span = f", through {self.last}" if self.last > self.day and self.outcome != "kept" else ""
+        return f"{self.problem} ({outcomes[self.outcome]}{span})"
 
 
 class Unconfirmed(NamedTuple):
@@ -178,3 +179,12 @@ def last_closes(market: Market, symbols: Collection[str], day: date) -> dict[str
     row = market.rows_through(day) - 1
     closes, columns = market.close[row].tolist() if row >= 0 else None, market.columns
     return {s: close for s in symbols if closes and s in columns and (close := closes[columns[s]]) > 0}
+
+
+def prices_on(market: Market, symbols: Collection[str], day: date, name: str) -> dict[str, float]:
+    """One of the PRICES of that very day, where it is the market's last. Symbols without a bar are absent."""
+    prices, columns = (
+        getattr(market, name)[-1].tolist() if market.days[-1:] == [day] else None,
+        market.columns,
+    )
+    return {s: price for s in symbols if prices and s in columns and (price := prices[columns[s]]) > 0}

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from storage.market import calendar
-from storage.market.adjust import shows_in_prices
 from storage.market.market import BENCHMARK, Market
 from storage.wording import some
 
@@ -84,28 +83,28 @@ class _Recent:
         days, faults, fresh = self.days, {}, set()
         for i in np.flatnonzero(self.flat & self.untraded).tolist():
             faults[self.columns[i]] = "stale: no trade and no change in price for a week"
-        for split in self.market.splits:
-            if days[0] < split.day <= days[-1] and shows_in_prices(self.market, split):
-                column = self.market.columns[split.symbol]
-                faults[column] = f"prices are not adjusted for its {split.ratio:g}:1 split on {split.day}"
-                if split.day >= days[-WEEK:][0]:
-                    fresh.add(column)
         last = len(days) - 1 - self.priced[::-1].argmax(axis=0)
         for i in np.flatnonzero(~self.priced[-1]).tolist():
             ever = self.priced[last[i], i]
             faults[self.columns[i]] = f"no bar since {days[last[i]]}" if ever else f"no bar on {days[-1]}"
             if ever and last[i] >= len(days) - 1 - WEEK:
                 fresh.add(self.columns[i])
-        impossible = ((self.close <= 0) | (self.adjusted <= 0))[-WEEK:]
-        for i in np.flatnonzero(impossible.any(axis=0)).tolist():
-            faults[self.columns[i]] = f"a non-positive price on {days[-WEEK:][impossible[:, i].argmax()]}"
-            fresh.add(self.columns[i])
+        columns = self.market.columns
+        for fault in self.market.faults:
+            if (
+                fault.outcome == "missing"
+                and fault.day <= days[-1] <= fault.last
+                and columns.get(fault.symbol) in faults
+            ):
+                faults[columns[fault.symbol]] = f"a bad bar on {fault.day}"
         return faults, fresh
 
     def oddities(self) -> dict[int, str]:
         """Real prices do these things too, so they block nothing."""
         found = {self.columns[i]: "its price has not changed for a week" for i in np.flatnonzero(self.flat)}
-        prices = pd.DataFrame(np.where(self.priced, self.adjusted, np.nan)).ffill().to_numpy()
+        prices = self.adjusted
+        if not self.priced.all():
+            prices = pd.DataFrame(np.where(self.priced, prices, np.nan)).ffill().to_numpy()
         gaps = (~self.priced & (prices > 0)).sum(axis=0)
         for i in np.flatnonzero(gaps).tolist():
             found[self.columns[i]] = f"{gaps[i]} of its last {len(self.days)} bars are missing"

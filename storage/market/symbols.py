@@ -136,8 +136,12 @@ class Tickers:
         rename = self._next(symbol, UNDATED)
         return rename.day if rename else date.max
 
+    def reused_on(self, symbol: str) -> date:
+        """The day from which a former ticker may name another security; date.max if none is known."""
+        return min((day for name, day in self.reused if name == symbol), default=date.max)
+
     def is_reused(self, symbol: str) -> bool:
-        return any(name == symbol and day != UNDATED for name, day in self.reused)
+        return self.reused_on(symbol) < date.max
 
     def _next(self, symbol: str, used_on: date) -> Rename | None:
         """The rename that took `symbol` from the company that it named on that day."""

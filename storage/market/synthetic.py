@@ -11,7 +11,7 @@ import pandas as pd
 
 from storage.market import calendar
 from storage.market.files.reference import SYNTHETIC_MARK
-from storage.market.market import BENCHMARK, FACTORS, FIELDS, SYNTHETIC, Market, Membership, Split
+from storage.market.market import BENCHMARK, FACTORS, FIELDS, SYNTHETIC, Market, Membership, Split, prices_on
 
 SECTORS = ("Energy", "Financials", "Health Care", "Industrials", "Information Technology", "Utilities")
 # The market's daily drift and volatility in bull, neutral and bear spells, and the chances of the next day's.
@@ -141,9 +141,7 @@ class InMemory:
         )
 
     def latest_prices(self, symbols: Collection[str], day: date) -> dict[str, float]:
-        today = self.load(symbols, day, day)
-        prices = {s: today.open[0, today.columns[s]] for s in symbols if today.days and s in today.columns}
-        return {symbol: float(price) for symbol, price in prices.items() if price > 0}
+        return prices_on(self.load(symbols, day, day), symbols, day, "open")
 
 
 def write_folder(market: Market, folder: Path) -> None:

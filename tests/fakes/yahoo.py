@@ -23,12 +23,14 @@ from storage.market.market import FIELDS
 from storage.market.online import source
 
 NOT_FOUND = {"code": "Not Found", "description": "No data found, symbol may be delisted"}
+STUB = {"exchangeName": "YHD", "firstTradeDate": None, "exchangeTimezoneName": NEW_YORK.key}
 FAULTS = {
     "429": (429, b"Too Many Requests"),
     "404": (404, {"chart": {"result": None, "error": NOT_FOUND}}),
     "500": (500, {"chart": {"result": None, "error": {"code": "Internal", "description": "Internal error"}}}),
     "html": (502, b"<html>Bad gateway</html>"),
     "blank": (200, b""),
+    "stub": (200, {"chart": {"result": [{"meta": STUB, "indicators": {"quote": [{}]}}], "error": None}}),
     "reset": None,
 }
 
@@ -42,6 +44,8 @@ class FakeYahoo:
         }
         self.today = today
         self.splits = {}  # symbol: {day: ratio}
+        self.dividends = {}  # symbol: {day: amount}
+        self.evening = False  # the last close is null, as it is for an hour after the session
         self.shares = {}  # symbol: {day: count}
         self.recorded = {}  # symbol: a chart body, served whatever is asked
         self.pages = {}  # the end of a path: bytes
@@ -51,7 +55,7 @@ class FakeYahoo:
         self.waits = []
 
     def now(self):
-        return datetime.combine(self.today, time(10), NEW_YORK)
+        return datetime.combine(self.today, time(20, 30) if self.evening else time(10), NEW_YORK)
 
     def split(self, symbol, day, ratio):
         """As Yahoo does: all of the history is put on the new scale."""
@@ -114,6 +118,10 @@ class FakeYahoo:
         result = {"meta": meta, "indicators": {"quote": [{}], "adjclose": [{}]}}
         if len(bars) and not empty:
             columns = {name: [None if np.isnan(v) else v for v in bars[name].tolist()] for name in FIELDS}
+            if self.evening:
+                meta["regularMarketPrice"] = columns["close"][-1]
+                meta["regularMarketTime"] = _stamp(bars.index.date[-1]) + 23_400
+                columns["close"][-1] = columns["adj_close"][-1] = None
             result["timestamp"] = [_stamp(day) for day in bars.index.date]
             result["indicators"] = {"adjclose": [{"adjclose": columns.pop("adj_close")}], "quote": [columns]}
             splits = {
@@ -121,7 +129,12 @@ class FakeYahoo:
                 for day, ratio in self.splits.get(symbol, {}).items()
                 if start <= day <= self.today
             }
-            result["events"] = {"splits": splits}
+            dividends = {
+                _stamp(day): {"date": _stamp(day), "amount": amount}
+                for day, amount in self.dividends.get(symbol, {}).items()
+                if start <= day <= self.today
+            }
+            result["events"] = {"splits": splits, "dividends": dividends}
         return {"chart": {"result": [result], "error": None}}
 
     def _counts(self, symbol):

@@ -103,10 +103,6 @@ def _watchlist(text: str, path: Path) -> Listing:
     return Listing(parse_symbols(text, path), all(":" in word for word in words), list(elsewhere))
 
 
-def read_weights(path: Path) -> Schedule:
-    return read_mix(path).weights
-
-
 def read_mix(source: Path | Mapping[Any, Any] | pd.Series | pd.DataFrame) -> Listing:
     """Weights from a file; by symbol in a dict or Series; or by date in a frame or a dict of dicts."""
     sheet = _weights_sheet(source) if isinstance(source, Path) else _object_sheet(source)

@@ -91,27 +91,47 @@ class Reference:
         return Sheet(path, sheet.separator, list(titles), chosen, sheet.lines) if len(chosen) else None
 
     @cached_property
-    def _actions(self) -> Sheet | None:
-        return self._sheet("actions.csv")
+    def _events(self) -> pd.DataFrame:
+        """A row for each action, with the columns of actions.csv."""
+        if (sheet := self._sheet("actions.csv")) is None:
+            return pd.DataFrame(
+                {"date": np.zeros(0, "datetime64[s]"), "symbol": [], "dividend": [], "split": []}
+            )
+        codes, names = cells.symbols(sheet, 1)
+        dividends, ratios = cells.numbers(sheet, [2, 3])
+        symbols = pd.Categorical(names).take(codes)
+        return pd.DataFrame(
+            {"date": cells.dates(sheet, 0), "symbol": symbols, "dividend": dividends, "split": ratios}
+        )
 
     @cached_property
     def acting(self) -> set[str]:
-        return set() if self._actions is None else set(cells.symbols(self._actions, 1)[1])
+        return set(self._events.symbol.unique())
 
     @cached_property
     def splits(self) -> list[Split]:
-        if self._actions is None:
-            return []
-        ratios = cells.numbers(self._actions, [2, 3])[1]
-        real = (ratios > 0) & (ratios != 1)
-        days, rows = cells.dates(self._actions, 0)[real].tolist(), self._actions.where(real)
-        return list(map(Split, _symbols(rows, 1), days, ratios[real].tolist()))
+        rows = self._events[(self._events.split > 0) & (self._events.split != 1)]
+        return list(map(Split, rows.symbol, rows.date.dt.date, rows.split.tolist()))
 
-    def dividends(self) -> list[tuple[str, date, float]]:
-        if self._actions is None:
-            return []
-        days, paid = cells.dates(self._actions, 0).tolist(), cells.numbers(self._actions, [2, 3])[0].tolist()
-        return list(zip(_symbols(self._actions, 1), days, paid, strict=True))
+    def dividends(self, dates: np.ndarray, symbols: list[str]) -> np.ndarray:
+        """A table of them. One dated on a day without bars comes with the next."""
+        paid, events = np.zeros((len(dates), len(symbols))), self._events[self._events.dividend > 0]
+        if len(events) and paid.size:
+            own = {symbol: column for column, symbol in enumerate(symbols)}
+            known = {
+                name: column for symbol, column in own.items() for name in self.tickers.names(symbol)
+            } | own
+            columns = np.array([known.get(name, -1) for name in events.symbol.cat.categories])[
+                events.symbol.cat.codes
+            ]
+            days = events.date.to_numpy().astype("datetime64[D]")
+            inside = (columns >= 0) & (days >= dates[0]) & (days <= dates[-1])
+            np.add.at(
+                paid,
+                (np.searchsorted(dates, days[inside]), columns[inside]),
+                events.dividend.to_numpy()[inside],
+            )
+        return paid
 
     @cached_property
     def membership(self) -> Membership:

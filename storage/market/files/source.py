@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from storage.errors import DataError
-from storage.market import adjust
-from storage.market.adjust import shows_in_prices
+from storage.market.caps import staleness
+from storage.market.checks.bars import Bars
+from storage.market.checks.road import CONTEXT, to_market
 from storage.market.files.folder import Folder
 from storage.market.files.frame import FrameBars
 from storage.market.files.layout import Table
 from storage.market.files.reference import Reference
 from storage.market.grid import Grid, Rows
-from storage.market.market import SYNTHETIC, Market, Membership, Progress
+from storage.market.market import SYNTHETIC, Market, Membership, Progress, prices_on
 from storage.wording import some
 
 
@@ -43,88 +43,60 @@ class Tables:
     def load(
         self, symbols: Collection[str] | None, start: date, end: date, extras: Collection[str] = ()
     ) -> Market:
-        reference = self._reference
-        bars, tables = self._bars(symbols, start, end)
-        absent = [symbol for symbol in symbols or () if set(self._names(symbol)).isdisjoint(bars.symbols)]
+        reference, tables = self._reference, self._serving(symbols)
+        market = self._prices(tables, symbols, start, end)
+        absent = [symbol for symbol in symbols or () if symbol not in market.columns]
         seen = {symbol for table in tables for symbol in table.symbols} if absent else set()
+        notes = [SYNTHETIC] * reference.is_synthetic + list(market.notes)
         if self._tables.skipped:
-            bars.notes.append(f"Files without prices are left out: {some(self._tables.skipped)}.")
-        if reference.is_synthetic:
-            bars.notes.insert(0, SYNTHETIC)
-        market = bars.market(
+            notes.append(f"Files without prices are left out: {some(self._tables.skipped)}.")
+        if "caps" in extras and reference.caps is not None:
+            notes += staleness(reference.caps, market.days)
+        pa.default_memory_pool().release_unused()
+        return replace(
+            market,
             membership=reference.membership,
             sectors=reference.sectors,
             caps=reference.caps,
             factors=reference.factors,
-            tickers=reference.tickers,
-            splits_unlisted=self._splits_unlisted(bars, tables),
-            unknown=frozenset(symbol for symbol in absent if seen.isdisjoint(self._names(symbol))),
+            splits_unlisted=self._splits_unlisted(market, tables),
+            unknown=frozenset(
+                symbol for symbol in absent if seen.isdisjoint(reference.tickers.names(symbol))
+            ),
+            notes=tuple(notes),
         )
-        splits = {
-            (name, split.day): split._replace(symbol=name)
-            for split in bars.splits + reference.splits
-            for name in market.resolve([split.symbol])
-            if split.day >= start
-        }
-        if missed := [f"{s.symbol} ({s.day})" for s in splits.values() if shows_in_prices(market, s)]:
-            bars.notes.append(
-                f"Prices look unadjusted for a listed split: {some(missed)}. Use split-adjusted prices."
-            )
-        pa.default_memory_pool().release_unused()
-        return replace(market, splits=tuple(sorted(splits.values())), notes=tuple(bars.notes))
 
     def latest_prices(self, symbols: Collection[str], day: date) -> dict[str, float]:
         """The day's opens."""
-        bars, _ = self._bars(symbols, day, day)
-        opens = dict(zip(bars.symbols, bars.tables["open"].ravel().tolist(), strict=True))
-        found = ((s, opens.get(name, 0)) for s in symbols for name in reversed(self._names(s)))
-        return {symbol: price for symbol, price in found if price > 0}
+        return prices_on(
+            self._prices(self._serving(symbols), symbols, day - CONTEXT, day), symbols, day, "open"
+        )
 
-    def _splits_unlisted(self, bars: adjust.Bars, tables: list[Table]) -> frozenset[str]:
+    def _prices(self, tables: list[Table], symbols: Collection[str] | None, start: date, end: date) -> Market:
+        reference = self._reference
+        wanted = None if symbols is None else {name for s in symbols for name in reference.tickers.names(s)}
+        fields = set[str]().union(*(table.layout.names for table in tables))
+
+        def read(last: date) -> Bars:
+            bars = Bars.of(Grid(self._rows(tables, wanted, start, last), wanted, start, last))
+            bars.splits = [split for split in reference.splits if split.day >= start]
+            if reference.lists_actions and "dividend" not in fields:
+                bars.tables["dividend"] = reference.dividends(bars.dates, bars.symbols)
+            return bars
+
+        adjusted = reference.lists_actions and "split" not in fields
+        return to_market(read, end, adjusted=adjusted, tickers=reference.tickers, asked=symbols)
+
+    def _splits_unlisted(self, market: Market, tables: list[Table]) -> frozenset[str]:
         """A table lists splits in a column, or in actions.csv unless that names none of its many symbols."""
-        listed, acting = {split.symbol for split in bars.splits}, self._reference.acting
+        listed, acting = {split.symbol for split in market.splits}, self._reference.acting
         for table in tables:
             if "split" in table.layout.names or (
                 self._reference.lists_actions
                 and (len(tables) == 1 or len(table.symbols) == 1 or not acting.isdisjoint(table.symbols))
             ):
                 listed |= table.symbols
-        return frozenset(bars.symbols) - listed
-
-    def _names(self, symbol: str) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((symbol, *self._reference.tickers.names(symbol))))
-
-    def _bars(
-        self, symbols: Collection[str] | None, start: date, end: date
-    ) -> tuple[adjust.Bars, list[Table]]:
-        wanted = None if symbols is None else {name for symbol in symbols for name in self._names(symbol)}
-        tables = self._serving(symbols)
-        fields = set[str]().union(*(table.layout.names for table in tables))
-        adjusted = self._reference.lists_actions and "split" not in fields
-        # Later splits rescale earlier prices, and every period must come out on the same scale.
-        last = end if adjusted else date.max
-        grid = Grid(self._rows(tables, wanted, start, last), wanted, start, last)
-        bars = adjust.Bars.of(grid)
-        adjust.drop_impossible(bars)
-        adjust.drop_closed_days(bars)
-        adjust.join_renamed(bars, self._reference.tickers)
-        if not adjusted:
-            adjust.apply_splits(bars)
-        elif not {"adj_close", "dividend"} & fields:
-            bars.tables["dividend"] = self._listed_dividends(bars)
-        adjust.fill_gaps(bars)
-        rows = bars.dates <= np.datetime64(end)
-        bars.keep(rows, np.any(bars.tables["close"][: rows.sum()] > 0, axis=0))
-        return bars, tables
-
-    def _listed_dividends(self, bars: adjust.Bars) -> np.ndarray:
-        paid = np.zeros_like(bars.tables["close"])
-        rows = {day: row for row, day in enumerate(bars.dates.tolist())}
-        columns = {name: column for column, symbol in enumerate(bars.symbols) for name in self._names(symbol)}
-        for symbol, day, amount in self._reference.dividends():
-            if symbol in columns and day in rows and amount > 0:
-                paid[rows[day], columns[symbol]] += amount
-        return paid
+        return frozenset(market.symbols) - listed
 
     def _serving(self, symbols: Collection[str] | None) -> list[Table]:
         """The main tables, and the spare ones if those lack a symbol."""
@@ -132,7 +104,9 @@ class Tables:
         if not self._tables.has_spare:
             return main
         known = self._main_symbols()
-        if symbols is not None and not any(known.isdisjoint(self._names(symbol)) for symbol in symbols):
+        if symbols is not None and not any(
+            known.isdisjoint(self._reference.tickers.names(symbol)) for symbol in symbols
+        ):
             return main
         return main + list(self._tables.spare)
 

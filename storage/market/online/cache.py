@@ -2,11 +2,11 @@
 
 import json
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date
-from functools import cached_property
+from datetime import date, timedelta
+from functools import cached_property, partial
 from pathlib import Path
 from zlib import crc32
 
@@ -17,16 +17,18 @@ from filelock import FileLock, Timeout
 
 from storage.atomic import replacing
 from storage.errors import DataError, DataUnavailable
-from storage.market.adjust import Bars
+from storage.market.checks.bars import Bars
+from storage.market.checks.road import to_market
 from storage.market.files.parquet import ParquetBars
 from storage.market.grid import Grid, TooLarge
-from storage.market.market import FIELDS
+from storage.market.market import FIELDS, Market, Split
 from storage.market.online.vendor import NO_BARS, History
 from storage.market.symbols import KNOWN
 
 log = logging.getLogger(__name__)
 LOCK_WAIT = 900  # seconds; the holder may be on its first, long download
 ROW_GROUP = 250_000
+RESERVED = timedelta(days=365)  # for so long after a rename, a former ticker is taken to be nobody else's
 
 
 class Corrupt(DataError):
@@ -41,6 +43,7 @@ class Coverage:
     rows: int
     splits: dict[date, float]
     note: str
+    dividends: dict[date, float]
 
 
 class Cache:
@@ -73,10 +76,14 @@ class Cache:
                 f"Another process is still updating {self.path}. Try again later."
             ) from None
 
-    def name_of(self, symbol: str, asked: Collection[str]) -> str:
-        """Today's ticker. A former one may have been reused, so it serves only if the vendor, when `asked`
-        for the later ones, did not know them."""
-        names = [name for name in KNOWN.names(symbol) if not KNOWN.is_reused(name)] or [symbol]
+    def name_of(self, symbol: str, asked: Collection[str], today: date) -> str:
+        """Today's ticker. A former one serves only if the vendor, when `asked`, did not know the later ones,
+        and no other security can have it yet."""
+        newest, *former = KNOWN.names(symbol)
+        names = [
+            newest,
+            *(n for n in former if not KNOWN.is_reused(n) and today - KNOWN.retired(n) < RESERVED),
+        ]
         denied = {
             name
             for name in names
@@ -84,10 +91,14 @@ class Cache:
         }
         return next((name for name in names if name not in denied), names[0])
 
-    def bars(self, symbols: Collection[str], start: date, end: date) -> Bars:
+    def market(self, symbols: Collection[str], start: date, end: date) -> Market:
+        return to_market(partial(self._bars, symbols, start), end, adjusted=True)
+
+    def _bars(self, symbols: Collection[str], start: date, end: date) -> Bars:
         with self._reading():
             rows = ParquetBars(self.path).rows(None, start, end) if self.path.exists() else ()
-            return Bars.of(Grid(rows, set(symbols), start, end))
+            bars = Bars.of(Grid(rows, set(symbols), start, end))
+        return with_actions(bars, [self.coverage[symbol] for symbol in bars.symbols])
 
     def history(self, symbol: str) -> History:
         if symbol in self._changed:
@@ -96,13 +107,13 @@ class Cache:
             return NO_BARS
         table, covered = self._stored[symbol], self.coverage[symbol]
         values = np.column_stack([table[name].to_numpy() for name in FIELDS])
-        return History(table["date"].to_numpy(), values, covered.splits, covered.note)
+        return History(table["date"].to_numpy(), values, covered.splits, covered.note, covered.dividends)
 
     def put(self, symbol: str, history: History, known: bool, start: date, through: date) -> None:
         self._stored.pop(symbol, None)
         self._changed[symbol] = history
         self.coverage[symbol] = Coverage(
-            known, start, through, len(history.days), history.splits, history.note
+            known, start, through, len(history.days), history.splits, history.note, history.dividends
         )
 
     def save(self) -> None:
@@ -113,7 +124,16 @@ class Cache:
             self._stored[symbol] = pa.table(columns, ["date", "symbol", *FIELDS])
         self._changed = {}
         listed = [
-            [symbol, e.known, e.start, e.through, e.rows, list(e.splits.items()), e.note]
+            [
+                symbol,
+                e.known,
+                e.start,
+                e.through,
+                e.rows,
+                list(e.splits.items()),
+                e.note,
+                list(e.dividends.items()),
+            ]
             for symbol, e in self.coverage.items()
         ]
         record = json.dumps(listed, default=str).encode()
@@ -136,12 +156,12 @@ class Cache:
             stored, day = pq.read_schema(self.path).metadata, date.fromisoformat
             if int(stored[b"checksum"]) != crc32(stored[b"entries"]):
                 raise ValueError("wrong checksum")
-            return {
-                symbol: Coverage(
-                    known, day(start), day(through), rows, {day(d): ratio for d, ratio in splits}, note
-                )
-                for symbol, known, start, through, rows, splits, note in json.loads(stored[b"entries"])
-            }
+            coverage = {}
+            for symbol, known, start, through, rows, splits, note, *rest in json.loads(stored[b"entries"]):
+                paid = rest[0] if rest else ()  # 0.1.0 kept no dividends
+                ratios, dividends = ({day(d): value for d, value in events} for events in (splits, paid))
+                coverage[symbol] = Coverage(known, day(start), day(through), rows, ratios, note, dividends)
+            return coverage
 
     @cached_property
     def _stored(self) -> dict[str, pa.Table]:
@@ -164,3 +184,18 @@ class Cache:
             raise
         except (pa.ArrowException, DataError, OSError, ValueError, KeyError, TypeError):
             raise Corrupt(f"The price cache {self.path} is corrupt. Run kellybot data update.") from None
+
+
+def with_actions(bars: Bars, listings: Sequence[Coverage | History]) -> Bars:
+    """Adds the splits and dividends that the vendor lists for each of the symbols."""
+    rows = {day: row for row, day in enumerate(bars.dates.tolist())}
+    cells, fractions = [], []
+    for column, (symbol, listing) in enumerate(zip(bars.symbols, listings, strict=True)):
+        bars.splits += [Split(symbol, day, ratio) for day, ratio in listing.splits.items()]
+        for day in listing.dividends.keys() & rows.keys():
+            cells.append(rows[day] * len(listings) + column)
+            fractions.append(listing.dividends[day])
+    if cells:
+        bars.tables["dividend"] = np.zeros_like(bars.close)
+        bars.tables["dividend"].flat[cells] = bars.close.flat[cells] * fractions
+    return bars

@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from storage.errors import DataError, DataUnavailable
-from storage.market import adjust, calendar, quality
-from storage.market.market import BENCHMARK, Market, Membership, Progress, Split
+from storage.market import calendar, quality
+from storage.market.market import BENCHMARK, Market, Membership, Progress
 from storage.market.online.cache import Cache, Corrupt
+from storage.market.online.live import live_prices
 from storage.market.online.shares import ShareCounts
-from storage.market.online.update import is_current, live_prices, update
+from storage.market.online.update import is_current, update
 from storage.market.online.vendor import Downloader, Vendor
 from storage.market.online.web import Web
 from storage.market.online.yahoo import Yahoo
@@ -115,32 +116,27 @@ class Online:
         cache, downloader, failures = self._cache(vendor), Downloader(vendor, pause), set()
         with cache.locked():
             asked: set[str] = set()
-            names = {symbol: cache.name_of(symbol, asked) for symbol in symbols}
+            names = {symbol: cache.name_of(symbol, asked, self._today()) for symbol in symbols}
             while due := sorted(set(names.values()) - asked, key=lambda name: (name != BENCHMARK, name)):
                 asked.update(due)
                 if not all(is_current(cache.coverage.get(name), start, end) for name in due):
                     last = _last_session(end)
                     failures |= update(cache, downloader, due, start, last, self._progress)
-                names = {symbol: cache.name_of(symbol, asked) for symbol in symbols}
+                names = {symbol: cache.name_of(symbol, asked, self._today()) for symbol in symbols}
             failed = {symbol for symbol, name in names.items() if name in failures}
             if BENCHMARK in failed or len(failed) > len(names) / 2:
                 raise DataUnavailable(downloader.trouble)
-            bars = cache.bars(names.values(), start, end)
-        adjust.drop_impossible(bars)
-        adjust.drop_closed_days(bars)
-        adjust.fill_gaps(bars)
-        coverage = {name: cache.coverage[name] for name in bars.symbols}
+            market = cache.market(names.values(), start, end)
+        notes = list(market.notes)
         if failed:
-            bars.notes.append(f"The download failed for {some(sorted(failed))}: {downloader.trouble}.")
-        return bars.market(
-            splits=tuple(
-                Split(s, day, ratio) for s, e in coverage.items() for day, ratio in e.splits.items()
-            ),
+            notes.append(f"The download failed for {some(sorted(failed))}: {downloader.trouble}.")
+        return replace(
+            market,
             unknown=frozenset(
                 s for s, name in names.items() if s not in failed and not cache.coverage[name].known
             ),
             failed=frozenset(failed),
-            notes=(*bars.notes, *sorted({covered.note for covered in coverage.values()} - {""})),
+            notes=(*notes, *sorted({cache.coverage[name].note for name in market.symbols} - {""})),
         )
 
     def _with_reference(self, market: Market, end: date, extras: Collection[str]) -> Market:

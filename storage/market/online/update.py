@@ -1,15 +1,13 @@
-"""Brings the cache up to date with as few bars as will do, and puts live prices on its scale."""
+"""Brings the cache up to date with as few bars as will do."""
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import date, timedelta
 
 import numpy as np
 
-from storage.errors import DataUnavailable
-from storage.market.adjust import CLEAR
-from storage.market.market import FIELDS, Progress
+from storage.market.market import Progress
 from storage.market.online.cache import Cache, Coverage
 from storage.market.online.vendor import (
     ADJUSTED,
@@ -19,7 +17,6 @@ from storage.market.online.vendor import (
     Answers,
     Downloader,
     History,
-    Vendor,
 )
 
 BATCH = 50
@@ -29,8 +26,6 @@ LATE = timedelta(days=7)  # a bar missing for longer is not coming
 DELISTINGS = 2  # so many may vanish between two updates of even a short list
 SAVE_EVERY = 30  # seconds, so that a download that is killed resumes
 RESCALED = 1e-5  # above the vendors' rounding, below the smallest dividends
-OPEN = FIELDS.index("open")
-REVISED = 0.01  # less is a revised close, or another vendor's
 
 
 def is_current(covered: Coverage | None, start: date, end: date) -> bool:
@@ -135,45 +130,8 @@ def splice(old: History, new: History) -> History:
     days = np.append(old.days[only_old], new.days)
     order = np.argsort(days)
     note = new.note if len(new.days) else old.note
-    return History(days[order], np.vstack([values, new.values])[order], old.splits | new.splits, note)
-
-
-def live_prices(
-    vendor: Vendor, downloader: Downloader, cache: Cache, symbols: Collection[str], day: date, today: date
-) -> dict[str, float]:
-    """The latest trade, or for a past day the open. A symbol that has not traded on `day` is absent."""
-    with cache.locked():
-        names = {symbol: cache.name_of(symbol, cache.coverage) for symbol in symbols}
-        cached = cache.bars(names.values(), day - OVERLAP, day)
-    closes = {
-        name: {d: close for d, close in zip(cached.dates.tolist(), column.tolist(), strict=True) if close > 0}
-        for name, column in zip(cached.symbols, cached.tables["close"].T, strict=True)
-    }
-    prices = {}
-    if day < today and np.datetime64(day) in cached.dates:
-        prices = {
-            s: p for s, p in zip(cached.symbols, cached.tables["open"][-1].tolist(), strict=True) if p > 0
-        }
-    if due := sorted(set(names.values()) - prices.keys()):
-        answers = downloader.fetch(due, day - OVERLAP)
-        if not answers and not prices:
-            raise DataUnavailable(f"{downloader.trouble}. Try again later.")
-        trades = vendor.trades(due, day)
-        for name, recent in answers.items():
-            bar = [] if recent is None else recent.values[recent.days == np.datetime64(day)]
-            price = trades.get(name) or (float(bar[-1][OPEN if day < today else CLOSE]) if len(bar) else 0)
-            if recent is not None and price > 0:
-                prices[name] = _on_cached_scale(price, day, recent, closes.get(name, {}))
-    return {symbol: prices[name] for symbol, name in names.items() if name in prices}
-
-
-def _on_cached_scale(price: float, day: date, recent: History, cached: dict[date, float]) -> float:
-    """On the morning of a split the cache is current but not yet rescaled: that must not read as a crash."""
-    before = recent.through(date.fromordinal(day.toordinal() - 1))
-    if not len(before.days):
-        return price
-    last, ratio = before.values[-1, CLOSE], recent.splits.get(day, 1)
-    if abs(np.log(ratio)) > CLEAR and abs(np.log(price * ratio / last)) < abs(np.log(price / last)):
-        price *= ratio  # the vendor has not rescaled its history yet either
-    change = cached.get(before.days[-1].item(), last) / last
-    return float(price * change if abs(change - 1) > REVISED else price)
+    served = new.days[0].item() if len(new.days) else date.max
+    dividends = {day: paid for day, paid in old.dividends.items() if day < served} | new.dividends
+    return History(
+        days[order], np.vstack([values, new.values])[order], old.splits | new.splits, note, dividends
+    )

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from typing import Protocol
 
@@ -25,12 +25,15 @@ class History:
     values: np.ndarray  # a row per day, a column for each of FIELDS
     splits: dict[date, float] = field(default_factory=dict)
     note: str = ""
+    dividends: dict[date, float] = field(
+        default_factory=dict
+    )  # as fractions of the day's close, to suit any scale
 
     def through(self, end: date) -> "History":
         """Only bars with a close, once each. Later splits stay listed, for they are in these prices."""
         last_of_day = np.append(self.days[1:] != self.days[:-1], True)[: len(self.days)]
         keep = (self.days <= np.datetime64(end)) & ~np.isnan(self.values[:, CLOSE]) & last_of_day
-        return History(self.days[keep], self.values[keep], self.splits, self.note)
+        return replace(self, days=self.days[keep], values=self.values[keep])
 
 
 NO_BARS = History(np.zeros(0, "datetime64[D]"), np.zeros((0, len(FIELDS))))

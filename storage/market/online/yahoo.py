@@ -1,7 +1,7 @@
 """Bars and share counts from Yahoo, through yfinance."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
@@ -12,7 +12,7 @@ import pandas as pd
 
 from storage.errors import DataUnavailable
 from storage.market.calendar import NEW_YORK
-from storage.market.online.vendor import NO_BARS, Answers, History
+from storage.market.online.vendor import ADJUSTED, CLOSE, NO_BARS, VOLUME, Answers, History
 
 COLUMNS = ["Open", "High", "Low", "Close", "Adj Close", "Volume"]
 NO_SUCH_SYMBOL = ("no data found", "delisted", "data doesn't exist")
@@ -80,19 +80,41 @@ def _history(ticker: Any, start: date) -> History | None:
 
     try:
         # With no end, the reply lists every split that its prices are adjusted for.
-        frame = ticker.history(start=start.isoformat(), auto_adjust=False, timeout=TIMEOUT)
+        frame = ticker.history(start=start.isoformat(), auto_adjust=False, keepna=True, timeout=TIMEOUT)
     except YFPricesMissingError as error:
         if error.yahoo_reason is None:
-            return NO_BARS
+            return None if _is_stub(ticker.history_metadata) else NO_BARS
         if any(words in error.yahoo_reason.lower() for words in NO_SUCH_SYMBOL):
             return None
         raise
     if frame.empty:
-        return NO_BARS
+        return None if _is_stub(ticker.history_metadata) else NO_BARS
     days = frame.index.tz_localize(None).to_numpy().astype("datetime64[D]")
+    values = frame[COLUMNS].to_numpy(dtype=float, copy=True)
+    if np.isnan(values[-1, CLOSE]):
+        _fill_last_close(values[-1], days[-1].item(), ticker.history_metadata)
     ratios = frame["Stock Splits"].to_numpy(dtype=float)
     splits = {days[row].item(): float(ratios[row]) for row in np.flatnonzero((ratios > 0) & (ratios != 1))}
-    return History(days, frame[COLUMNS].to_numpy(dtype=float), splits)
+    # Yahoo's dividend includes any capital gain of the same day.
+    paid = frame.filter(["Dividends", "Capital Gains"]).to_numpy(dtype=float).max(axis=1, initial=0)
+    dividends = {
+        days[row].item(): round(paid.item(row) / values.item(row, CLOSE), 8)
+        for row in np.flatnonzero((paid > 0) & (values[:, CLOSE] > 0))
+    }
+    return History(days, values, splits, dividends=dividends)
+
+
+def _is_stub(meta: Mapping[str, Any]) -> bool:
+    """Yahoo answers some unknown symbols with HTTP 200 and a placeholder that has never traded."""
+    return meta.get("exchangeName") == "YHD" and meta.get("firstTradeDate") is None
+
+
+def _fill_last_close(bar: np.ndarray, day: date, meta: Mapping[str, Any]) -> None:
+    """For an hour in the evening the day's close is null, while the reply's last price has it."""
+    price, at = meta.get("regularMarketPrice"), meta.get("regularMarketTime")
+    if price and at is not None and at.date() == day:
+        bar[[CLOSE, ADJUSTED]] = price
+        bar[VOLUME] = bar[VOLUME] or meta.get("regularMarketVolume") or np.nan
 
 
 def _shares(ticker: Any, start: date) -> dict[str, float]:

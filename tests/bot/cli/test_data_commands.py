@@ -94,12 +94,13 @@ def test_an_export_never_touches_its_input(cli, tmp_path, target, data):
     ("options", "message"),
     [
         (["--data", "nowhere"], "no data file or folder at nowhere"),
-        (["--data", "data/factors"], "holds no prices"),
+        (["--data", "empty"], "holds no prices"),
         (["--data", "data", "--universe", "NOPE", "--start", "2025-01-01"], "has no prices"),
         (["--data", "data", "--start", "2024-03-01", "--end", "2024-02-01"], "is after the end"),
     ],
 )
 def test_bad_input_exits_2_and_writes_nothing(cli, small, tmp_path, options, message):
     write_folder(small, tmp_path / "data")
+    (tmp_path / "empty").mkdir()
     result = cli("data", "export", "out/x.csv", *options)
     assert result.code == 2 and message in result.message and not (tmp_path / "out").exists()

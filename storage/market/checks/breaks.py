@@ -1,0 +1,77 @@
+"""Lasting steps that nothing explains: a split that is not listed, a change of units, or another company."""
+
+from math import log
+
+import numpy as np
+
+from storage.market.checks.bars import SURGE, Bars, times, wrong_unit
+from storage.market.market import BENCHMARK
+
+ODD = log(1.4)
+LONG_GAP = np.timedelta64(60, "D")
+OTHER_COMPANY = log(1.25)  # the least change of price over a long gap
+BRIEF = 5  # bars
+
+
+def is_impossible(bars: Bars, column: int, row: int, size: float) -> bool:
+    """Whether a move looks like a change of scale. News of that size would bring a flood of trading.
+
+    In doubt a fall counts as real, so that no loss is hidden.
+    """
+    factor, activity = float(np.exp(size)), bars.activity(column, row)
+    if wrong_unit(factor, 1, 0.15):
+        return True
+    if factor > 1:
+        return (factor > 1.9 and activity < 0.65) or (factor > 4.5 and not activity > SURGE)
+    # After a split, a calm day's trading has as many more shares as the price is lower.
+    spread = bars.tables["high"][row, column] / bars.tables["low"][row, column]
+    ratio = max(round(1 / factor), 2)
+    like_a_split = abs(log(ratio * factor)) < 0.06 and abs(np.log(activity / ratio)) < 0.5 and spread < 1.1
+    return bool(like_a_split and (ratio > 2 or spread > 1)) or (factor < 1 / 25 and not activity > SURGE)
+
+
+def check_breaks(bars: Bars) -> None:
+    """One column holds one security, on one scale: what follows a break is missing."""
+    for column, previous, row, size in bars.steps("adj_close", np.exp(ODD) - 1).each():
+        away = bars.dates[row] - bars.dates[previous] >= LONG_GAP
+        if not (away or abs(size) > ODD) or not bars.close[row, column] > 0:
+            continue
+        if away:
+            problem = f"no bars since {bars.dates[previous]}, and then a price {times(size)} away"
+            broken = abs(size) > OTHER_COMPANY and bars.symbols[column] != BENCHMARK
+            cause = "another company may have the ticker"
+        else:
+            problem, broken = f"the price moves {times(size)}", is_impossible(bars, column, row, size)
+            cause = "it looks unadjusted for a split, or in other units"
+        if broken:
+            _cut(bars, column, row, size, f"{problem}: {cause}")
+        elif away:
+            bars.fault(column, row, problem, "kept", size)
+        elif _is_odd(bars, column, previous, row, size):
+            bars.fault(
+                column,
+                row,
+                f"{problem} overnight on little trading, as if unadjusted for a split",
+                "kept",
+                size,
+            )
+
+
+def _is_odd(bars: Bars, column: int, previous: int, row: int, size: float) -> bool:
+    quiet = not bars.activity(column, row) > SURGE * max(np.exp(-size) / 1.5, 1)
+    overnight = (
+        abs(bars.move(column, previous, row, "open") - bars.move(column, previous, row)) < abs(size) / 5
+    )
+    return quiet and overnight and abs(size) > 8 * bars.swing(column, row)
+
+
+def _cut(bars: Bars, column: int, row: int, size: float, problem: str) -> None:
+    priced = bars.priced(column)
+    earlier = int(np.searchsorted(priced, row))
+    if earlier <= BRIEF < len(priced) - earlier:  # a few stray bars must not cost the rest
+        bars.remember(column, range(priced[0], row), row, row)
+        problem = f"its first bars do not fit those from {bars.dates[row]}, when {problem}"
+        bars.fault(column, priced[0], problem, "missing", size, row - 1)
+    else:
+        bars.fault(column, row, problem, "missing", size, priced[-1])
+        bars.scale(column, slice(row, None), ["volume"], np.nan)
