@@ -1,5 +1,6 @@
 """`kellybot data`: download, check and export market data."""
 
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,10 +11,13 @@ from bot.cli.options import Json, day_option, with_settings
 from bot.cli.output import print_json, print_table, progress_bar, say
 from bot.decision.inventory import Inventory, refuse_as_output, take_inventory
 from bot.decision.sources import data_path
+from bot.formats import count
 from bot.paths import user_path
 from bot.settings import Settings
 from storage.market import quality
+from storage.market.checks.road import describe
 from storage.market.files.export import export_bars
+from storage.market.market import Fault
 from storage.market.quality import survey
 from storage.wording import some
 
@@ -24,7 +28,7 @@ data = typer.Typer(
 Start = Annotated[date | None, day_option("--start", "First day. Default: all of a file, or 11 years back.")]
 End = Annotated[date | None, day_option("--end", "Last day. Default: the last completed session.")]
 AsOf = Annotated[date | None, day_option("--as-of", "The close to judge. Default: the latest.")]
-MOST_ROWS = 25
+MOST_ROWS, MOST_FAULTS = 25, 100
 
 
 @data.command()
@@ -50,7 +54,7 @@ def update(settings: Settings, start: Start = None, json: Json = False) -> None:
 @data.command()
 @with_settings("data", "strategy", "universe")
 def check(settings: Settings, as_of: AsOf = None, json: Json = False) -> None:
-    """Run the quality gate, and list jumps and gaps.
+    """Run the quality gate, and list bad bars, jumps and gaps.
 
     Exits 1 if a rebalance would be deferred on this data.
 
@@ -69,11 +73,12 @@ def check(settings: Settings, as_of: AsOf = None, json: Json = False) -> None:
         "warnings": gate.warnings,
         "jumps": [{"symbol": symbol, "date": day, "move": move} for symbol, day, move in found.jumps],
         "missing_bars": found.gaps,
+        "left_out": [name for universe in inventory.universes for name in universe.left_out],
     }
     if json:
         print_json(result)
     else:
-        _print_check(result)
+        _print_check(result, inventory.market.faults)
     raise typer.Exit(1 if gate.defer else 0)
 
 
@@ -120,6 +125,7 @@ def _summary(inventory: Inventory) -> dict[str, Any]:
         "unknown": sorted(market.unknown),
         "failed": sorted(market.failed),
         "notes": list(market.notes),
+        "faults": [fault.listed() for fault in market.faults],
     }
 
 
@@ -131,8 +137,16 @@ def _print_summary(summary: dict[str, Any]) -> None:
         say(f"Note: {note}")
 
 
-def _print_check(result: dict[str, Any]) -> None:
-    _print_summary(result)
+def _print_check(result: dict[str, Any], faults: Sequence[Fault]) -> None:
+    _print_summary(result | {"notes": [note for note in result["notes"] if note not in describe(faults)]})
+    if result["left_out"]:
+        say(f"Left out as not US stocks: {some(result['left_out'], MOST_ROWS)}.")
+    if faults:
+        say()
+        rows = [(fault.symbol, str(fault.day), fault.verdict) for fault in faults[:MOST_FAULTS]]
+        print_table(["Symbol", "Day", "Fault"], rows, left=(0, 1, 2))
+        if len(faults) > MOST_FAULTS:
+            say(f"These are the largest of {len(faults):,}. --json lists them all.")
     for title, findings in (("Neither bought nor sold", result["bad"]), ("Worth a look", result["warnings"])):
         by_reason: dict[str, list[str]] = {}
         for symbol, why in findings.items():
@@ -149,4 +163,7 @@ def _print_check(result: dict[str, Any]) -> None:
     if result["missing_bars"]:
         say(f"Missing bars: {some((f'{s} ({n})' for s, n in result['missing_bars'].items()), 10)}.")
     say("Coverage on {as_of}: {coverage:.1%} of {members:,} members have sound prices.".format(**result))
-    say(f"A rebalance would be deferred: {result['reason']}." if result["reason"] else "The gate passes.")
+    passes = (
+        f"The gate passes, with {count(len(faults), 'fault')} named above." if faults else "The gate passes."
+    )
+    say(f"A rebalance would be deferred: {result['reason']}." if result["reason"] else passes)

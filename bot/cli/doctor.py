@@ -17,7 +17,7 @@ def doctor(
     settings: Settings,
     notify: Annotated[bool, typer.Option("--notify", help="Send a test notice to each channel.")] = False,
     order: Annotated[
-        bool, typer.Option("--order", help="Place and cancel an order for one SPY at a limit of $1.")
+        bool, typer.Option("--order", help="Place and cancel an order for one SPY, 5% below the market.")
     ] = False,
     as_json: opt.Json = False,
 ) -> None:

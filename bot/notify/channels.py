@@ -116,4 +116,10 @@ class Apprise:
                 f"Apprise does not accept the {self.name} URL in KELLYBOT_NOTIFY_URLS. For email, write "
                 "mailtos://USER:PASSWORD@HOST?from=ADDRESS&to=ADDRESS."
             )
+        # Apprise takes these with an empty host, and then can send nothing.
+        if self.name.startswith("email") and not getattr(service[0], "smtp_host", None):
+            raise UsageError(
+                f"The {self.name} URL in KELLYBOT_NOTIFY_URLS has no host that can be read. In the user name "
+                "and password, write @ as %40 and / as %2F."
+            )
         return service

@@ -13,6 +13,7 @@ from threading import Event
 from typing import NamedTuple
 
 from bot.decision.decider import build_decider
+from bot.decision.sources import open_source
 from bot.environment import ENV_LIMIT_MB
 from bot.errors import USER_ERRORS, UsageError, describe
 from bot.formats import money
@@ -29,10 +30,12 @@ from bot.wiring import build_alpaca
 from broker.base import BrokerError, OrderRequest
 from storage.ledger.backup import LEDGER_FILE, verify
 from storage.ledger.engine import location
-from storage.market.market import BENCHMARK
+from storage.market import calendar
+from storage.market.market import BENCHMARK, last_closes
 from storage.text import read_text
 
 LEAST_SPACE = 200 * 10**6  # bytes
+BID = Decimal("0.95")  # of the price: too low to fill, and too near for Alpaca to refuse as a slip
 CANCEL_WAIT = 20  # seconds
 REMEDIES = {
     "settings": "Run: chmod 600 .env",
@@ -141,14 +144,25 @@ class Doctor:
     def order(self) -> str:
         """Its id lacks the bot's prefix, so to the ledger it is the user's own order."""
         broker, client_id = build_alpaca(self.settings), f"doctor-{token_hex(4)}"
-        order = broker.submit(OrderRequest(client_id, BENCHMARK, "buy", Decimal(1), limit_price=Decimal(1)))
+        price = broker.prices([BENCHMARK]).get(BENCHMARK) or self._last_close()
+        limit = round(price * BID, 2)
+        order = broker.submit(OrderRequest(client_id, BENCHMARK, "buy", Decimal(1), limit_price=limit))
         broker.cancel(order.id)
         deadline = time.monotonic() + CANCEL_WAIT
         while (order := broker.find(client_id) or order).status == "open" and time.monotonic() < deadline:
             time.sleep(0.5)
         if order.status != "canceled":
             raise BrokerError(f"The test order {client_id} is {order.status}, not cancelled.")
-        return f"An order for one {BENCHMARK} at a limit of $1 was placed and cancelled."
+        return f"An order for one {BENCHMARK} at a limit of {money(limit)} was placed and cancelled."
+
+    def _last_close(self) -> Decimal:
+        day = calendar.last_completed(self.now)
+        market = open_source(self.settings).load([BENCHMARK], day - calendar.LONGEST_CLOSURE, day)
+        if not (close := last_closes(market, [BENCHMARK], day).get(BENCHMARK)):
+            raise BrokerError(
+                f"There is no recent price of {BENCHMARK} to bid below, so no order was placed."
+            )
+        return Decimal(close)
 
 
 def _channel(channel: Channel, notify: bool) -> str:

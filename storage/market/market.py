@@ -43,6 +43,16 @@ class Fault(NamedTuple):
     def __str__(self) -> str:
         return f"{self.symbol} on {self.day}: {self.verdict}"
 
+    def listed(self) -> dict[str, Any]:
+        """As JSON output gives it."""
+        return {
+            "symbol": self.symbol,
+            "date": self.day,
+            "through": self.last,
+            "problem": self.problem,
+            "outcome": self.outcome,
+        }
+
     @property
     def verdict(self) -> str:
         outcomes = {

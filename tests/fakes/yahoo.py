@@ -51,6 +51,7 @@ class FakeYahoo:
         self.pages = {}  # the end of a path: bytes
         self.fault = lambda symbol: None  # a key of FAULTS, "empty" or None
         self.requests = []  # paths
+        self.agents = {}  # path: the last user agent
         self.served = []  # (symbol, bars) of each chart
         self.waits = []
 
@@ -87,6 +88,7 @@ class FakeYahoo:
 
     def reply(self, path, query, agent):
         self.requests.append(path)
+        self.agents[path] = agent
         last = path.rpartition("/")[2]
         if "/chart/" in path or "/timeseries/" in path:
             if (fault := self.fault(last)) in FAULTS:

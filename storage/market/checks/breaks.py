@@ -58,11 +58,11 @@ def check_breaks(bars: Bars) -> None:
 
 
 def _is_odd(bars: Bars, column: int, previous: int, row: int, size: float) -> bool:
-    quiet = not bars.activity(column, row) > SURGE * max(np.exp(-size) / 1.5, 1)
+    quiet = not bars.activity(column, row) > SURGE * max(np.exp(-size), 1)
     overnight = (
-        abs(bars.move(column, previous, row, "open") - bars.move(column, previous, row)) < abs(size) / 5
+        abs(bars.move(column, previous, row, "open") - bars.move(column, previous, row)) < abs(size) / 4
     )
-    return quiet and overnight and abs(size) > 8 * bars.swing(column, row)
+    return quiet and overnight and abs(size) > 10 * bars.swing(column, row)
 
 
 def _cut(bars: Bars, column: int, row: int, size: float, problem: str) -> None:

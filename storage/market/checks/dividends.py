@@ -9,6 +9,7 @@ from storage.market.checks.bars import OHLC, Bars, Steps, tick, times
 SMALLEST = 0.002  # of the price; a smaller difference does not matter
 UNPAID = 0.06  # a payout this large that is not listed, and that the price does not drop by, is none
 MISLISTED = 0.15  # nor is one this large that is listed
+CONVINCING = 20  # dividends; fewer leave a doubt whether the closes include them
 NEARBY = 5  # bars by which a listed ex-date may miss that of the adjusted close
 
 
@@ -105,24 +106,29 @@ def _unless_in_closes(bars: Bars, listed: Steps) -> Steps:
     implied = np.abs(_implied(bars, listed))
     has_none = np.bincount(columns, implied) < np.bincount(columns, sizes) / 100
     lacking = listed.where(has_none[columns] & (sizes < MISLISTED))
-    drops = np.log(bars.close[lacking.previous, lacking.columns] / bars.close[lacking.rows, lacking.columns])
-    if lacking.sizes @ drops > lacking.sizes @ lacking.sizes / 2:
+    drops = np.log(
+        bars.close[lacking.previous, lacking.columns] / bars.tables["open"][lacking.rows, lacking.columns]
+    )
+    dropped = lacking.sizes @ drops > lacking.sizes @ lacking.sizes / 2
+    if not dropped and len(lacking.rows) > CONVINCING:
+        text = "The closes of {} do not drop by their listed dividends, and are taken to include them."
+        bars.note(np.bincount(lacking.columns), text)
+    else:
         for column in np.unique(lacking.columns):
-            own = lacking.where(lacking.columns == column)
-            later = np.bincount(own.rows - 1, own.sizes, len(bars.dates))[::-1].cumsum()[::-1]
-            bars.adj_close[:, column] *= np.exp(-later)
-            others = f", and {len(own.rows) - 1} later ones" if len(own.rows) > 1 else ""
-            amount = (
-                listed_yield(bars, column, own.previous[0], own.rows[0]) * bars.close[own.previous[0], column]
-            )
-            problem = f"adj_close lacks the listed dividend of {amount:.4g}{others}"
-            bars.fault(column, own.rows[0], problem, "repaired", own.sizes.sum(), own.rows[-1])
-    elif len(lacking.rows):
-        bars.note(
-            np.bincount(lacking.columns),
-            "The closes of {} do not drop by their listed dividends, and are taken to include them.",
-        )
+            _add_dividends(bars, column, lacking.where(lacking.columns == column), dropped)
     return listed.where(~has_none[columns] | (sizes >= MISLISTED))
+
+
+def _add_dividends(bars: Bars, column: int, own: Steps, dropped: bool) -> None:
+    amount = bars.close[own.previous[0], column] * (1 - np.exp(-own.sizes[0]))
+    others = f", and {len(own.rows) - 1} later ones" if len(own.rows) > 1 else ""
+    problem = f"adj_close lacks the listed dividend of {amount:.4g}{others}"
+    if dropped:
+        later = np.bincount(own.rows - 1, own.sizes, len(bars.dates))[::-1].cumsum()[::-1]
+        bars.adj_close[:, column] *= np.exp(-later)
+    else:
+        problem += ", but the close may include it"
+    bars.fault(column, own.rows[0], problem, "repaired" if dropped else "kept", own.sizes.sum(), own.rows[-1])
 
 
 def _check_listed(bars: Bars, listed: Steps) -> None:

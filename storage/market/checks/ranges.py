@@ -46,7 +46,7 @@ def check_ranges(bars: Bars) -> None:
 
     columns, rows = bars.cells(suspect)
     astray = np.bincount(columns, outside((rows, columns)) & (close[rows, columns] > 0))
-    for column in np.flatnonzero(astray > 5):
+    for column in np.flatnonzero(astray > 5).tolist():
         if astray[column] > MOST_ASTRAY * len(priced := bars.priced(column)):
             problem = (
                 f"its ranges miss its close on {astray[column]:.0f} days; the close serves for all prices"
@@ -86,7 +86,7 @@ class _Bar:
                 self.column, self.row, f"the open, {self['open']:.6g}, {LONE_OPEN}", "kept", overshoot
             )
         top, bottom = np.fmax(self["open"], self["close"]), np.fmin(self["open"], self["close"])
-        wick = max(self["high"] / top, bottom / self["low"])
+        wick = np.fmax(self["high"] / top, bottom / self["low"])
         if wick > ABSURD**3:
             self._drop_range("are far from the open and close")
         elif wick > ABSURD and self._is_unwitnessed(log(wick)):
@@ -143,6 +143,9 @@ class _Bar:
     def _mend_open(self, problem: str, size: float) -> None:
         unit = wrong_unit(self["open"], self["close"], FAR)
         price = self["open"] / unit if unit and not self._excess(self["open"] / unit) else np.nan
+        for name in ("high", "low"):
+            if self[name] == self["open"]:
+                self.bars.scale(self.column, self.row, [name], np.nan)
         self._mend("open", price, problem, size)
 
     def _mend(self, name: str, price: float, problem: str, size: float = FAR) -> None:

@@ -93,7 +93,8 @@ def _judge(bars: Bars, column: int, previous: int, first: int, after: int, size:
     if least < UNWITNESSED and _with_the_market(bars, column, previous, first, size):
         return
     problem = f"the price moves {times(size)} and is back on {bars.dates[after]}"
-    if least < UNWITNESSED and not activity < BUSY:
+    exact = abs(size + back) < least / 10
+    if not activity < BUSY and not (least > HUGE or (least > UNWITNESSED and exact)):
         bars.fault(column, first, problem, "kept", size, last)
         return
     bars.remember(

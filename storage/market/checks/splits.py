@@ -74,8 +74,9 @@ def _follow(
     is_clear = abs(size) > CLEAR or abs(size) > max(5 * bars.swing(column, row), SMALLEST)
     name = f"its {ratio:g}:1 split" if ratio > 1 else f"its 1:{1 / ratio:.6g} split"
     if not is_clear or (shown != _count(opening) and abs(size) < CLEAR):
-        suspected, shown = shown, int(apart == 1 or (as_traded and isnan(adjusted_fall)))
-        if suspected and not (shown or apart) and abs(size) > SMALLEST and suspected == _count(opening):
+        shown = int(apart == 1 or (as_traded and isnan(adjusted_fall)))
+        alike = 0.5 < abs(opening) < 1.5 and (abs(size) > 2 * SMALLEST or abs(fall - opening) < 0.25)
+        if alike and abs(size) > SMALLEST and not (shown or apart):
             bars.fault(column, row, f"the price moves {times(-fall * size)}, like {name}", "kept", size)
     if shown - apart:
         bars.scale(column, slice(row), ["adj_close"], ratio ** (apart - shown))

@@ -38,10 +38,11 @@ class Online:
         folder: Path,
         progress: Progress | None = None,
         now: Callable[[], datetime] | None = None,
+        contact: str | None = None,
     ) -> None:
         self._vendors, self._folder, self._progress = vendors, folder, progress
         self._now = now or utc_now
-        self._web = Web(folder, self._today)
+        self._web = Web(folder, self._today, contact)
         self._members: tuple[Membership, dict[str, str]] | None = None
         self._serving = vendors[0]
 

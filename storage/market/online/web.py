@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,13 @@ import pandas as pd
 
 from storage.atomic import replacing
 from storage.errors import DataError, DataUnavailable
-from storage.market import factors
+from storage.market import calendar, factors
 from storage.market.files.reference import under_all_names
 from storage.market.market import FACTORS, Membership
 from storage.market.online import wikipedia
+from storage.market.symbols import KNOWN
 
-# Wikipedia refuses clients that do not say what they are.
-USER_AGENT = "Kellybot/0.1 (open-source paper-trading research tool; python-requests)"
+PURPOSE = "open-source paper-trading research tool"
 TIMEOUT = 10  # seconds
 MAX_BYTES = 20_000_000
 
@@ -38,17 +39,19 @@ def keep(path: Path, content: Any) -> None:
 class Web:
     """Methods raise DataUnavailable when the download fails and there is no copy."""
 
-    def __init__(self, folder: Path, today: Callable[[], date]) -> None:
-        self._folder, self._today = folder, today
+    def __init__(self, folder: Path, today: Callable[[], date], contact: str | None = None) -> None:
+        self._folder, self._today, self._contact = folder, today, contact
         self.notes: dict[str, str] = {}
 
     def members(self) -> tuple[Membership, dict[str, str]]:
         """With today's members' sectors."""
         kept = self._current("members", "The S&P 500's members", timedelta(days=1), self._download_members)
-        spans = tuple(
-            (s, date.fromisoformat(start), date.fromisoformat(end)) for s, start, end in kept["spans"]
-        )
-        return Membership(spans), under_all_names(kept["sectors"])
+        if doubt := kept.get("doubt"):
+            self.notes["changes"] = (
+                f"Wikipedia's table of changes could not be read, so the S&P 500's members are right for "
+                f"today, but {doubt}."
+            )
+        return _membership(kept), under_all_names(kept["sectors"])
 
     def factors(self) -> pd.DataFrame:
         months = self._current("factors", "The five factors", timedelta(days=7), self._download_factors)
@@ -71,25 +74,54 @@ class Web:
         return read_kept(path)["content"]
 
     def _download_members(self) -> dict[str, Any]:
-        page = _get(wikipedia.MEMBERS_URL)
-        members = wikipedia.parse_members(page)
-        changes = wikipedia.parse_changes(page) or wikipedia.parse_changes(_get(wikipedia.CHANGES_URL))
-        if not changes:
-            raise DataError("Wikipedia's pages have no table of changes")
+        page, today = self._wikipedia(wikipedia.MEMBERS_URL), self._today()
+        members, changes = wikipedia.parse_members(page), wikipedia.parse_changes(page)
+        with suppress(DataUnavailable):
+            changes = changes or wikipedia.parse_changes(self._wikipedia(wikipedia.CHANGES_URL))
         sectors = {symbol: sector for symbol, sector in members.items() if sector}
-        return {"spans": wikipedia.rebuild(members, changes, self._today()).spans, "sectors": sectors}
+        if changes:
+            return {"spans": wikipedia.rebuild(members, changes, today).spans, "sectors": sectors}
+        if kept := read_kept(self._folder / "members.json"):
+            earlier, since = _membership(kept["content"]), date.fromisoformat(kept["day"])
+            doubt = kept["content"].get("doubt", f"changes after {since} are dated roughly")
+        else:
+            earlier, since = Membership(), today - calendar.LONGEST_CLOSURE
+            doubt = f"none is known before {since}"
+        return {
+            "spans": wikipedia.carry_on(earlier, members, since).spans,
+            "sectors": sectors,
+            "doubt": doubt,
+        }
+
+    def _wikipedia(self, url: str) -> bytes:
+        """Its policy asks each program to say what it is, and how to reach whoever runs it."""
+        try:
+            return _get(url, "; ".join(filter(None, [self._contact, PURPOSE])))
+        except DataUnavailable as error:
+            if self._contact or not str(error).endswith(("403", "429")):
+                raise
+            raise DataUnavailable(f"{error}; it may want your email address in KELLYBOT_CONTACT") from None
 
     def _download_factors(self) -> dict[str, list[float]]:
-        table = factors.unzip_factors(_get(factors.URL), "the library's file")
+        table = factors.unzip_factors(_get(factors.URL, PURPOSE), "the library's file")
         return dict(zip(table.index.strftime("%Y-%m-%d"), table.to_numpy().tolist(), strict=True))
 
 
-def _get(url: str) -> bytes:
+def _membership(kept: dict[str, Any]) -> Membership:
+    """Under today's tickers, whenever the copy was made."""
+    day = date.fromisoformat
+    return Membership(
+        tuple((KNOWN.today(symbol), day(start), day(end)) for symbol, start, end in kept["spans"])
+    )
+
+
+def _get(url: str, about: str) -> bytes:
     import requests
 
+    headers = {"User-Agent": f"Kellybot ({about}) python-requests/{requests.__version__}"}
     host, content = url.split("/")[2], b""
     try:
-        with requests.get(url, headers={"User-Agent": USER_AGENT}, timeout=TIMEOUT, stream=True) as reply:
+        with requests.get(url, headers=headers, timeout=TIMEOUT, stream=True) as reply:
             if not reply.ok:
                 raise DataUnavailable(f"{host} answers HTTP {reply.status_code}")
             for piece in reply.iter_content(1 << 20):

@@ -63,6 +63,17 @@ def rebuild(members: Iterable[str], changes: list[Change], today: date) -> Membe
     return Membership(tuple(sorted(spans)))
 
 
+def carry_on(earlier: Membership, members: Iterable[str], since: date) -> Membership:
+    """Without a table of changes: whoever has joined or left did so on `since`."""
+    today, then = set(members), set(earlier.on(since))
+    spans = [
+        (symbol, start, end if end <= since else date.max if symbol in today else since)
+        for symbol, start, end in earlier.spans
+        if start <= since
+    ]
+    return Membership(tuple(sorted(spans + [(symbol, since, date.max) for symbol in today - then])))
+
+
 def _rows(page: bytes, *titles: str) -> Iterator[list[str]]:
     """The first table with columns that match these patterns, wherever it stands on the page."""
     from lxml.etree import LxmlError

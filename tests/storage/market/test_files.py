@@ -171,14 +171,14 @@ def test_splits_and_dividends_that_are_already_in_the_closes_do_not_count_twice(
     assert market.splits == (("AAPL", date(2020, 8, 31), 4),)
 
 
-def test_a_split_that_nothing_confirms_is_reported_and_left_alone(write):
+def test_a_split_that_nothing_confirms_is_reported_and_one_that_is_listed_is_applied(write):
     path = write(AS_TRADED[["date", "close"]].to_csv(index=False))
     assert load(path).close[0, 0] == 400
-    assert "unadjusted for a split: AAPL (2020-08-31)" in load(path).notes[0]
+    assert "AAPL on 2020-08-31: the price moves -75%" in load(path).notes[-1]
     write("date,symbol,dividend,split\n2020-08-28,AAPL,4,1\n2020-08-31,AAPL,0,4\n", "actions.csv")
     market = load(path.parent)
-    assert "unadjusted for a listed split: AAPL (2020-08-31)" in market.notes[-1]
-    assert market.adj_close[:2, 0] == pytest.approx([396, 396])
+    assert "AAPL on 2020-08-31: its 4:1 split is missing from the earlier prices" in market.notes[-1]
+    assert market.adj_close[:, 0] == pytest.approx([99, 99, 100, 101])
 
 
 def test_a_renamed_company_has_one_history(write):
@@ -193,6 +193,21 @@ def test_a_renamed_company_has_one_history(write):
 def test_a_reused_ticker_stays_apart(write):
     write("Date,Close\n2025-07-01,40\n", "FB.csv")
     assert load(write("Date,Close\n2025-07-01,720\n", "META.csv").parent).close.tolist() == [[40, 720]]
+
+
+def test_a_former_ticker_never_gets_the_prices_of_its_next_owner(write):
+    write("Date,Close\n2025-07-01,40\n", "FB.csv")
+    write("Date,Close\n2026-06-01,3\n", "PARA.csv")
+    market = load(write("Date,Close\n2025-07-01,720\n", "META.csv").parent, ["FB", "PSKY"])
+    assert (market.symbols, market.columns["FB"], "PSKY" in market.columns) == (("META",), 0, False)
+    assert "FB, PARA are left out" in market.notes[0]
+
+
+@pytest.mark.parametrize("alias", ["OLD,NEW", "NEW,OLD"])
+def test_an_alias_joins_two_histories(write, alias):
+    write(f"other_symbol,symbol\n{alias}\n", "symbol-aliases.csv")
+    folder = write("date,symbol,close\n2026-08-17,OLD,60\n2026-08-18,NEW,61\n", "prices.csv").parent
+    assert load(folder, ["OLD"]).close.tolist() == [[60], [61]]
 
 
 @pytest.fixture

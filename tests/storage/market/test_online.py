@@ -5,8 +5,10 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from zlib import crc32
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from storage.errors import DataError, DataUnavailable
@@ -90,9 +92,9 @@ def test_an_earlier_start_extends_the_cache_and_keeps_its_end(yahoo, source):
 
 def test_todays_unfinished_bar_is_neither_returned_nor_cached(yahoo, source):
     final = yahoo.bars["AAPL"].loc[str(MONDAY), "close"]
-    yahoo.bars["AAPL"].loc[str(MONDAY), "close"] = 1.5
+    so_far = yahoo.bars["AAPL"].loc[str(MONDAY), "close"] = yahoo.bars["AAPL"].loc[str(MONDAY), "low"]
     assert source().load(ALL, START, MONDAY).days[-1] == FRIDAY
-    assert source().latest_prices(["AAPL", "NOPE"], MONDAY) == {"AAPL": 1.5}
+    assert source().latest_prices(["AAPL", "NOPE"], MONDAY) == {"AAPL": so_far}
 
     yahoo.bars["AAPL"].loc[str(MONDAY), "close"], yahoo.today = final, date(2024, 6, 4)
     assert closes(source().load(ALL, START, MONDAY), "AAPL")[-1] == pytest.approx(final)
@@ -209,6 +211,49 @@ def test_a_former_ticker_gets_todays_history_even_if_it_was_reused(yahoo, source
     assert market.symbols == ("BNY", "META", "SPY")
     assert closes(market, "BK") == pytest.approx(served(yahoo, "BNY", FRIDAY))
     assert source().latest_prices(["FB"], MONDAY) == {"FB": pytest.approx(served(yahoo, "META", MONDAY)[-1])}
+
+
+def test_a_ticker_that_another_company_has_never_stands_in(yahoo, source):
+    yahoo.bars["PARA"] = yahoo.bars["AAPL"]
+    market = source().load(["PSKY", "SPY"], START, FRIDAY)
+    assert (market.symbols, market.unknown, source().latest_prices(["PSKY"], MONDAY)) == (
+        ("SPY",),
+        {"PSKY"},
+        {},
+    )
+
+
+def test_an_empty_stub_means_no_such_symbol(yahoo, source):
+    yahoo.fault = {"APPL": "stub"}.get
+    market = source().load(["APPL", "SPY"], START, FRIDAY)
+    assert (market.unknown, market.failed) == ({"APPL"}, set())
+
+
+def test_the_evenings_null_close_is_taken_from_the_last_price(yahoo, source):
+    yahoo.evening = True
+    market = source().load(ALL, START, MONDAY)
+    assert quality.check(market, STOCKS, MONDAY).sound == STOCKS
+    assert closes(market, "AAPL") == pytest.approx(served(yahoo, "AAPL", MONDAY))
+
+
+@pytest.mark.parametrize(("factor", "has_price"), [(100, False), (0.01, False), (0.47, True), (1.6, True)])
+def test_a_live_price_in_other_units_is_withheld_and_a_crash_is_not(yahoo, source, factor, has_price):
+    source().load(ALL, START, FRIDAY)
+    yahoo.bars["AAPL"].loc[str(MONDAY), "open":"adj_close"] *= factor
+    expected = {"AAPL": pytest.approx(served(yahoo, "AAPL", MONDAY)[-1])} if has_price else {}
+    assert source().latest_prices(["AAPL"], MONDAY) == expected
+
+
+def test_a_cache_of_the_first_release_opens(yahoo, source, home):
+    before = source().load(ALL, START, FRIDAY)
+    table = pq.read_table(home / "yahoo.parquet")
+    record = json.dumps([entry[:7] for entry in json.loads(table.schema.metadata[b"entries"])]).encode()
+    pq.write_table(
+        table.replace_schema_metadata({"entries": record, "checksum": str(crc32(record))}),
+        home / "yahoo.parquet",
+    )
+    yahoo.requests.clear()
+    assert (source().load(ALL, START, FRIDAY).close == before.close).all() and not yahoo.requests
 
 
 def test_a_feed_that_knows_only_the_former_ticker_serves_that(yahoo, source):

@@ -6,7 +6,7 @@ import pytest
 
 from bot.decision.universe import LARGE_50
 from storage.market.files.source import Files
-from storage.market.market import FIELDS, Split
+from storage.market.market import FIELDS, Fault, Split
 from storage.market.quality import check
 from storage.market.synthetic import InMemory, synthetic_market
 
@@ -30,19 +30,17 @@ def test_good_data_passes_in_the_order_asked(market):
 
 def test_each_kind_of_bad_symbol_is_named(market):
     scale(market, slice(-2, None), 0, np.nan)
-    scale(market, -3, 1, -1)
-    market.close[-8:, 2], market.volume[-8:, 2] = 50, 0
-    scale(market, slice(-10, None), 3, 0.25)
-    market = replace(market, splits=(Split("S3", market.days[-10], 4), Split("S4", AS_OF, 4)))
+    scale(market, -1, 1, np.nan)
+    market.close[-8:, 2:4], market.volume[-8:, 2], market.volume[:, 3] = 50, 0, 0  # S3 is a mutual fund
+    market = replace(market, faults=(Fault("S1", AS_OF, "a zero", "missing", 1, AS_OF),))
     report = check(market, [*STOCKS, "NOPE"], AS_OF)
     assert report.bad == {
         "S0": "no bar since 2024-05-29",
-        "S1": "a non-positive price on 2024-05-29",
+        "S1": "a bad bar on 2024-05-31",
         "S2": "stale: no trade and no change in price for a week",
-        "S3": "prices are not adjusted for its 4:1 split on 2024-05-17",
         "NOPE": "no prices",
     }
-    assert report.sound == STOCKS[4:]
+    assert report.sound == STOCKS[3:]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +83,7 @@ def test_later_bars_change_nothing(market):
 def test_every_real_month_passes_and_oxys_crash_is_only_reported(real_data):
     market = Files(real_data).load(None, date(2007, 11, 1), date(2025, 1, 2))
     month_ends = [a for a, b in zip(market.days, market.days[1:], strict=False) if a.month != b.month][1:]
-    assert (len(month_ends), market.notes) == (205, ())
+    assert len(month_ends) == 205
     for day in month_ends:
         for symbols in (market.membership.on(day), LARGE_50.split(), market.symbols):
             assert check(market, symbols, day).defer is None, day

@@ -82,7 +82,7 @@ def test_members_by_date_come_from_two_pages(web, source):
 
 @pytest.mark.parametrize(
     "pages",
-    [{}, {"_companies": b""}, {"_companies": members_page(MEMBERS[:20])}, {"_companies": members_page()}],
+    [{}, {"_companies": b""}, {"_companies": members_page(MEMBERS[:20])}],
 )
 def test_the_last_good_members_serve_when_a_refresh_fails(web, source, pages):
     good = source().membership()
@@ -90,6 +90,24 @@ def test_the_last_good_members_serve_when_a_refresh_fails(web, source, pages):
     online = source()
     assert online.membership() == good
     assert "as of 2024-06-03" in online.load(ALL, START, FRIDAY).notes[0]
+
+
+@pytest.mark.parametrize("has_copy", [True, False])
+def test_todays_members_survive_a_failed_table_of_changes(web, source, has_copy):
+    long_ago = source().membership().on(date(2012, 1, 1)) if has_copy else []
+    web.pages, web.today = {"_companies": members_page(["NEWCO", *MEMBERS[1:]])}, date(2024, 6, 4)
+    for online in (source(), source()):
+        now = online.membership().on(MONDAY)
+        assert (len(now), "NEWCO" in now, "AAPL" in now) == (501, True, False)
+        assert online.membership().on(date(2012, 1, 1)) == long_ago
+        assert "table of changes could not be read" in online.load(ALL, START, FRIDAY).notes[0]
+
+
+def test_only_wikipedia_is_given_the_contact(web, home):
+    online = Online([Yahoo(home)], home, contact="me@example.org")
+    online.membership()
+    online.load(ALL, START, FRIDAY, ["factors"])
+    assert {"/wiki/" in path for path, agent in web.agents.items() if "(me@example.org; " in agent} == {True}
 
 
 def test_members_without_any_copy_are_unavailable(web, source, home):
