@@ -37,7 +37,8 @@ def open_source(settings: Settings, progress: Progress | None = None) -> Source:
     vendors: list[Vendor] = [Yahoo(folder)] if settings.data.lower() == "yahoo" else []
     if settings.alpaca_keys:
         vendors.append(Alpaca(AlpacaClient(settings)))
-    return Online(vendors, folder, progress)
+    contact = settings.contact.get_secret_value() if settings.contact else None
+    return Online(vendors, folder, progress, contact=contact)
 
 
 class AlpacaClient:

@@ -111,15 +111,15 @@ class Apprise:
         import apprise
 
         service = apprise.Apprise(asset=apprise.AppriseAsset(app_id="Kellybot", app_desc="Kellybot"))
-        if not service.add(self.url):
+        if not service.add(self.url) or (self.name.startswith("email") and _lost_host(self.url, service[0])):
             raise UsageError(
                 f"Apprise does not accept the {self.name} URL in KELLYBOT_NOTIFY_URLS. For email, write "
-                "mailtos://USER:PASSWORD@HOST?from=ADDRESS&to=ADDRESS."
-            )
-        # Apprise takes these with an empty host, and then can send nothing.
-        if self.name.startswith("email") and not getattr(service[0], "smtp_host", None):
-            raise UsageError(
-                f"The {self.name} URL in KELLYBOT_NOTIFY_URLS has no host that can be read. In the user name "
-                "and password, write @ as %40 and / as %2F."
+                "mailtos://USER:PASSWORD@HOST?from=ADDRESS&to=ADDRESS, with %40 for any @ and %2F for any / "
+                "in the user name or password."
             )
         return service
+
+
+def _lost_host(url: str, mailer: Any) -> bool:
+    """Given @ in the user name or / in the password, Apprise drops the host and password without a word."""
+    return not mailer.smtp_host or (not mailer.host and "@" in url.partition("?")[0])

@@ -41,7 +41,8 @@ def test_an_outage_exits_1_with_its_cause(cli, small):
 def test_check_names_what_is_wrong_and_exits_1_only_to_defer(cli, small, tmp_path):
     small.close[-1, 0] = np.nan
     small.close[30, 1] = -1
-    small.adj_close[50:, 2] *= 0.4
+    for name in FIELDS[:5]:
+        getattr(small, name)[50:, 2] *= 0.4
     write_folder(small, tmp_path / "data")
     result = cli("data", "check", "--data", "data", "--json")
     assert (result.code, result.json["status"], result.json["coverage"]) == (0, "ok", 0.95)
