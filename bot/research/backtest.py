@@ -13,6 +13,7 @@ import pandas as pd
 from bot.decision.decider import Decider, build_decider
 from bot.research import metrics
 from bot.research.edge import YEAR
+from bot.research.unheld import unheld
 from bot.settings import Settings
 from bot.simulation.history import simulate
 from storage.ledger.decisions import Decision
@@ -144,6 +145,8 @@ class Backtest:
             "regime_scaled": sum(
                 any(p.scale < 1 and p.targets and not p.hold for p in d.parts) for d in decisions
             ),
+            "unheld": unheld(self.rebalances, self.decider.allocations),
+            "faults": [fault.listed() for fault in self.market.faults],
             "delisted": self.delisted,
             "deferred": self.deferred,
             "fallbacks": fallbacks.total(),

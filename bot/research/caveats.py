@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from bot.formats import count, percent
+from bot.research.unheld import missed_targets, passed_over
 from storage.wording import some
 
 Summary = Mapping[str, Any]
@@ -27,7 +28,10 @@ def warnings(summary: Summary) -> list[str]:
         lines.append(f"Trading halted, and the holdings were kept to the end. {summary['halted']}.")
     if not summary["orders"]:
         lines.append("Nothing was bought: the account stayed in cash.")
-    if summary["members_priced"] < WELL_COVERED:
+    lines += missed_targets(summary["unheld"])
+    unpriced = [entry for entry in summary["unheld"] if entry["kind"] == "data"]
+    all_named = unpriced and all(entry["target"] for entry in unpriced)
+    if summary["members_priced"] < WELL_COVERED and not all_named:
         lines.append(
             f"{_coverage(summary)} The rest could not be held, and those that failed are the likeliest to be "
             "missing."
@@ -39,7 +43,7 @@ def warnings(summary: Summary) -> list[str]:
 
 def notes(summary: Summary) -> list[str]:
     """What happened on the way, and remarks on the data."""
-    lines = []
+    lines = passed_over(summary["unheld"])
     if WELL_COVERED <= round(summary["members_priced"], 3) < 1:
         lines.append(_coverage(summary))
     if scaled := summary["regime_scaled"]:
