@@ -23,7 +23,6 @@ from storage.market.market import FIELDS
 from storage.market.online.cache import Cache
 from storage.market.online.source import Online
 from storage.market.online.vendor import History
-from storage.market.online.yahoo import Yahoo
 from storage.market.synthetic import synthetic_market, write_folder
 
 START, END = date(2015, 1, 1), date(2024, 12, 31)
@@ -35,6 +34,15 @@ CASES = {
     "one CSV file": "long.csv",
 }
 LARGEST_CSV = 1000  # symbols; more would pass the size limit of one file
+
+
+class CacheOnly:
+    """Stands in for Yahoo, so that a cache that lacks something stops the benchmark and calls no host."""
+
+    name = "Yahoo"
+
+    def history(self, symbols, start, answers):
+        raise SystemExit(f"The cache lacks {symbols[0]}.")
 
 
 def names(count):
@@ -58,7 +66,7 @@ def prepare(folder, count):
 
 
 def measure(path, count):
-    source = Online([Yahoo(path)], path) if path.name == "cache" else Files(path)
+    source = Online([CacheOnly()], path) if path.name == "cache" else Files(path)
     peak, cpu, wall = peak_megabytes(), time.process_time(), time.perf_counter()
     market = source.load(names(count), START, END)
     figures = time.process_time() - cpu, time.perf_counter() - wall, peak_megabytes() - peak
