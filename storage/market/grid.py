@@ -53,11 +53,14 @@ class Grid:
             listed = np.array(
                 [(wanted is None or s in wanted) and s not in rows.ignored for s in rows.symbols], dtype=bool
             )
-            keep = (rows.days >= first) & (rows.days <= last) & listed.take(rows.codes)
+            keep = (rows.days >= first) & (rows.days <= last)
+            if not listed.all():
+                keep &= listed.take(rows.codes)
             if keep.any():
                 kept: np.ndarray | slice = slice(None) if keep.all() else keep
                 days.update(_distinct(rows.days[kept]))
-                names.update(rows.symbols[code] for code in _distinct(rows.codes[kept]))
+                codes = _distinct(rows.codes[kept]) if len(rows.symbols) > 1 else [0]
+                names.update(rows.symbols[code] for code in codes)
                 picked.append((rows, kept))
         self.dates = np.array(sorted(days), dtype="datetime64[D]")
         self.symbols = sorted(names)
@@ -76,13 +79,13 @@ class Grid:
 
     def _place(self, picked: list[tuple[Rows, np.ndarray | slice]]) -> list[_Placed]:
         days = self.dates.astype(np.int32)
-        row_start = np.zeros(days[-1] - days[0] + 1, dtype=np.int32)
+        row_start = np.zeros(days[-1] - days[0] + 1, dtype=int)
         row_start[days - days[0]] = np.arange(len(days)) * len(self.symbols)
         column = {symbol: index for index, symbol in enumerate(self.symbols)}
         placed = []
         for rows, kept in picked:
             cells = row_start.take(rows.days[kept] - days[0])
-            cells += np.array([column.get(s, 0) for s in rows.symbols], dtype=np.int32).take(rows.codes[kept])
+            cells += np.array([column.get(s, 0) for s in rows.symbols]).take(rows.codes[kept])
             placed.append(_Placed(rows, kept, cells))
         return placed
 
@@ -116,6 +119,7 @@ class Grid:
 
 def _distinct(values: np.ndarray) -> list[int]:
     """Quicker than sorting, as the values span a short range."""
+    values = values[np.append(True, values[1:] != values[:-1])]  # a sorted column shrinks to almost nothing
     low = int(values.min())
     present = np.zeros(int(values.max()) - low + 1, dtype=bool)
     present[values - low] = True

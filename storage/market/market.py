@@ -123,8 +123,7 @@ class Market:
     @cached_property
     def columns(self) -> dict[str, int]:
         """Column by symbol, under its former and later names too."""
-        own = {symbol: column for column, symbol in enumerate(self.symbols)}
-        return {name: column for symbol, column in own.items() for name in self.tickers.names(symbol)} | own
+        return self.tickers.positions(self.symbols)
 
     def resolve(self, symbols: Iterable[str]) -> list[str]:
         """Those that have a column, once each, in this market's spelling."""

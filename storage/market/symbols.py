@@ -1,10 +1,10 @@
 """Tickers: the ways that people write them, and the changes that keep a company one history."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
@@ -61,6 +61,7 @@ _PASSED_ON = frozenset({"AA", "ACE", "ARNC", "BBT", "DLPH", "HCP", "IR", "LB", "
 _REUSED = {"FB": date(2025, 6, 26), "PARA": date(2026, 1, 2)}
 
 
+@lru_cache(maxsize=20_000)
 def clean_symbol(text: str) -> str | None:
     """`brk.b`, `BRK/B` and `NYSE:BRK.B` are all BRK-B. None if it is no ticker."""
     if VALID.fullmatch(text) and "-PR" not in text:
@@ -131,6 +132,11 @@ class Tickers:
         """The company's tickers, newest first, less those that now mean another company."""
         return self._names.get(symbol) or (symbol,)
 
+    def positions(self, symbols: Sequence[str]) -> dict[str, int]:
+        """Each symbol's position, under its former and later names too."""
+        own = {symbol: position for position, symbol in enumerate(symbols)}
+        return {name: position for symbol, position in own.items() for name in self.names(symbol)} | own
+
     def retired(self, symbol: str) -> date:
         """The day that a former ticker gave way to the next; date.max for any other."""
         rename = self._next(symbol, UNDATED)
@@ -151,9 +157,7 @@ class Tickers:
         if used_on < last.day or last.day == UNDATED:
             return next((rename for rename in earlier if used_on < rename.day), last)
         # Lists and brokers go on using a ticker after its time, which is safe until another company has it.
-        taken = any(
-            r.new == symbol and last.day <= r.day <= used_on and r.day != UNDATED for r in self.renames
-        )
+        taken = any(last.day <= day <= used_on for day in self._given.get(symbol, ()))
         if used_on == UNDATED:
             taken |= symbol in _PASSED_ON and last in _KNOWN_RENAMES
         else:
@@ -165,6 +169,15 @@ class Tickers:
         found: dict[str, list[Rename]] = {}
         for rename in self.renames:
             found.setdefault(rename.old, []).append(rename)
+        return found
+
+    @cached_property
+    def _given(self) -> dict[str, list[date]]:
+        """The days on which a company took each ticker."""
+        found: dict[str, list[date]] = {}
+        for _, new, day in self.renames:
+            if day != UNDATED:
+                found.setdefault(new, []).append(day)
         return found
 
     @cached_property

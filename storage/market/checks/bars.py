@@ -1,6 +1,7 @@
 """Raw tables of bars, with the measures that the checks share and the record of what they found."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from math import log
 from typing import Any, NamedTuple
@@ -51,7 +52,8 @@ class Bars:
     @classmethod
     def of(cls, grid: Grid) -> "Bars":
         names = dict.fromkeys(["close", *FIELDS, *sorted(grid.fields)])
-        return cls(grid.dates, grid.symbols, {name: grid.table(name) for name in names})
+        with ThreadPoolExecutor(2) as pool:  # more would only raise the peak of memory
+            return cls(grid.dates, grid.symbols, dict(zip(names, pool.map(grid.table, names), strict=True)))
 
     @property
     def close(self) -> np.ndarray:

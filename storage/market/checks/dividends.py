@@ -13,10 +13,10 @@ CONVINCING = 20  # dividends; fewer leave a doubt whether the closes include the
 NEARBY = 5  # bars by which a listed ex-date may miss that of the adjusted close
 
 
-def factor_steps(bars: Bars) -> Steps:
+def factor_steps(bars: Bars, beyond: float = SMALLEST) -> Steps:
     """Where the adjusted close changes against the close, by more than their rounding."""
-    steps = bars.steps("adj_close", SMALLEST, per="close")
-    return steps.where(np.abs(steps.sizes) > _noise(bars, steps.columns, steps.previous, steps.rows))
+    steps = bars.steps("adj_close", beyond, per="close")
+    return steps.where(np.abs(steps.sizes) > np.maximum(_noise(bars, *steps[:3]), beyond))
 
 
 def listed_yield(bars: Bars, column: int, previous: int, row: int) -> float:
@@ -65,7 +65,7 @@ def _check_implied(
     traded = bars.tables["volume"][previous, column] != 0
     unfelt = size > 0 and traded and _favours(bars, column, previous, row, 0, size)
     move = bars.move(column, previous, row)
-    if size < -2 * bars.swing(column, row) and abs(move + size) < abs(move) / 2:
+    if size < 0 and abs(move + size) < abs(move) / 2 and -size > 2 * bars.swing(column, row):
         bars.scale(column, slice(row), [*OHLC, "dividend"], np.exp(-size))
         bars.fault(column, row, f"the close steps {times(-size)} against adj_close", "repaired", size)
         return
@@ -169,10 +169,9 @@ def _implied(bars: Bars, steps: Steps) -> np.ndarray:
 
 def _favours(bars: Bars, column: int, previous: int, row: int, payout: float, other: float) -> bool:
     """Whether the price clearly drops by `payout` and not by `other`, at the open and at the close."""
-    if abs(payout - other) < 4 * bars.swing(column, row):
-        return False
     drops = (-bars.move(column, previous, row, name) for name in ("open", "close"))
-    return all(abs(drop - payout) < abs(drop - other) / 2 for drop in drops)
+    nearer = all(abs(drop - payout) < abs(drop - other) / 2 for drop in drops)
+    return nearer and abs(payout - other) > 4 * bars.swing(column, row)
 
 
 def _noise(bars: Bars, columns: np.ndarray, previous: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -53,7 +53,11 @@ def check_ranges(bars: Bars) -> None:
             )
             bars.fault(column, priced[0], problem, "repaired", FAR, priced[-1])
             bars.scale(column, slice(None), OHLC[:3], np.nan)
-    for column, row in zip(columns.tolist(), rows.tolist(), strict=True):
+    # Most are only days of a large move, which opened near the last close.
+    cells = rows, columns
+    gap = np.abs(np.log(opens[cells] / close[rows - 1, columns]))
+    doubtful = outside(cells) | ~(gap < FAR) | (rows == 0) | (high[cells] > low[cells] * ABSURD)
+    for column, row in zip(columns[doubtful].tolist(), rows[doubtful].tolist(), strict=True):
         if close[row, column] > 0:
             _Bar(bars, column, row).check()
 

@@ -52,10 +52,9 @@ def _check(bars: Bars, tickers: Tickers, asked: Collection[str] | None) -> None:
     ranges.drop_impossible(bars)
     _join_renamed(bars, tickers, asked)
     splits.list_splits(bars)
-    columns = {name: symbol for symbol in bars.symbols for name in tickers.names(symbol)}
-    columns |= {symbol: symbol for symbol in bars.symbols}
+    columns = tickers.positions(bars.symbols)
     bars.splits = [
-        split._replace(symbol=columns[split.symbol]) for split in bars.splits if split.symbol in columns
+        s._replace(symbol=bars.symbols[columns[s.symbol]]) for s in bars.splits if s.symbol in columns
     ]
     ranges.check_ranges(bars)
     spikes.check_adjusted_spikes(bars)
@@ -132,7 +131,7 @@ def _fill_adjusted_close(bars: Bars) -> None:
             left = 1 - np.diff(np.nancumsum(paid[:, column])[rows]) / prices[:-1]
             factor = np.append(np.cumprod(np.where(left > 0, left, 1)[::-1])[::-1], 1)
         bars.adj_close[rows, column] = prices * factor
-    bars.adj_close[~priced] = np.nan
+    np.copyto(bars.adj_close, np.nan, where=~priced)
     bars.note(
         no_dividends, "No adjusted close for {}: returns lack dividends, unless the closes include them."
     )

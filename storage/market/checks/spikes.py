@@ -11,7 +11,6 @@ from storage.market.checks.dividends import UNPAID, factor_steps
 from storage.market.market import BENCHMARK, PRICES
 
 BRIEF = 5  # bars
-SMALLEST = log(1.07)
 ONE_DAY, SEVERAL_DAYS, UNWITNESSED, HUGE = log(1.09), log(1.25), log(1.5), log(3)
 SWINGS = 5
 MARKET_WIDE = 0.04  # a move of SPY
@@ -43,7 +42,7 @@ def check_adjusted_spikes(bars: Bars) -> None:
 
 
 def check_spikes(bars: Bars) -> None:
-    steps = bars.steps("close", np.exp(SMALLEST) - 1)
+    steps = bars.steps("close", np.exp(ONE_DAY) - 1)
     for excursion in _excursions(steps, 0.5, BRIEF):
         _judge(bars, *excursion)
     steps = steps.where(np.abs(steps.sizes) > HUGE)

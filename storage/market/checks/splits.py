@@ -1,6 +1,7 @@
 """Prices against the splits that the source lists, and the splits that only the adjusted close reveals."""
 
 from fractions import Fraction
+from itertools import compress
 from math import isnan, log
 from typing import NamedTuple
 
@@ -41,8 +42,8 @@ def check_splits(bars: Bars) -> None:
 
 def _follow_listed(bars: Bars) -> list[Rescaling]:
     columns = {symbol: column for column, symbol in enumerate(bars.symbols)}
-    listed = []
-    for symbol, day, ratio in sorted(set(bars.splits)):
+    listed, splits = [], sorted(set(bars.splits))
+    for symbol, day, ratio in compress(splits, _may_show(bars, splits, columns)) if splits else ():
         priced = bars.priced(columns[symbol])
         index = int(np.searchsorted(bars.dates[priced], np.datetime64(day)))
         if 0 < index < len(priced):
@@ -54,6 +55,16 @@ def _follow_listed(bars: Bars) -> list[Rescaling]:
     ]
     as_traded = not bars.adjusted and bool(sizes @ falls > sizes @ sizes / 2)
     return [found for split in listed if (found := _follow(bars, *split, as_traded))]
+
+
+def _may_show(bars: Bars, splits: list[Split], columns: dict[str, int]) -> np.ndarray:
+    """False for the splits of adjusted prices around which neither close moves by half as much."""
+    symbols, days, ratios = zip(*splits, strict=True)
+    rows = np.searchsorted(bars.dates, np.array(days, dtype="datetime64[D]"))
+    around = (rows + np.arange(-NEARBY - 1, NEARBY + 1)[:, None]).clip(0, len(bars.dates) - 1)
+    cells = around, [columns[symbol] for symbol in symbols]
+    reach = np.maximum(*(np.ptp(np.log(table[cells]), axis=0) for table in (bars.close, bars.adj_close)))
+    return ~(reach < np.abs(np.log(ratios)) / 2) | (not bars.adjusted)
 
 
 def _follow(
@@ -94,8 +105,8 @@ def _count(splits: float) -> int:
 
 def _follow_adjusted_close(bars: Bars) -> list[Rescaling]:
     """Where the close steps and the adjusted close does not, by more than a payout explains."""
-    steps, found = factor_steps(bars), []
-    for column, previous, row, size in steps.where(np.abs(steps.sizes) > 0.1).each():
+    found = []
+    for column, previous, row, size in factor_steps(bars, 0.1).each():
         fall, ratio = -bars.move(column, previous, row), _tidy(np.exp(size), 0.015)
         if log(ratio) > size + 0.002:  # a dividend on the same day can only add to the step
             ratio = float(np.exp(size))

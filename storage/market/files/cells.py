@@ -124,14 +124,17 @@ def dates(sheet: Sheet, position: int) -> np.ndarray:
 
 
 def bar_dates(sheet: Sheet, position: int) -> np.ndarray:
-    """The sessions of daily bars, which may be stamped with a midnight or a close in any zone.
+    """The sessions of daily bars, as days since 1970. They may be stamped at any time and in any zone.
 
     A stamp is read in New York, as written, in UTC or at the nearest midnight: the first of these that puts
     the fewest bars on days without a session.
     """
-    days, cells = dates(sheet, position), sheet.column(position)
-    if not len(days) or pa.types.is_date(cells.type) or not TIMED.search(str(cells[0].as_py())):
-        return days
+    cells = sheet.column(position)
+    if cells.type == pa.date32() and not cells.null_count:
+        return cells.view(pa.int32()).to_numpy().copy()
+    days = dates(sheet, position)
+    if not len(days) or not TIMED.search(str(cells[0].as_py())):
+        return days.astype(np.int32)
     codes, texts = _distinct(sheet, position)
     shifts = np.array([_shifts(text) for text in texts])
     written = np.empty(len(texts), days.dtype)
@@ -139,7 +142,7 @@ def bar_dates(sheet: Sheet, position: int) -> np.ndarray:
     closed = [np.count_nonzero(~calendar.is_session(written + shift)) for shift in shifts.T]
     # A stray bar on a holiday is no reason to move them all.
     best = next(index for index, count in enumerate(closed) if count <= min(closed) + len(texts) // 20)
-    return (written + shifts[:, best])[codes]
+    return (written + shifts[:, best]).astype(np.int32)[codes]
 
 
 @lru_cache(maxsize=50_000)

@@ -167,7 +167,7 @@ def rows_of(sheet: Sheet, layout: Layout) -> list[Rows]:
     """All of a table's bars."""
     if not len(sheet.lines):
         raise DataError(f"{sheet.path} has titles but no prices. Export it again.")
-    days = cells.bar_dates(sheet, layout.date).astype(np.int32)
+    days = cells.bar_dates(sheet, layout.date)
     positions = sorted(
         set(layout.fields.values()).union(*(found.values() for found in layout.tickers.values()))
     )

@@ -39,7 +39,7 @@ class ParquetBars:
         elif wanted is None or self._only is None or self._only in wanted:
             for group in self._groups:
                 if self._may_overlap(group, start, end):
-                    days = cells.bar_dates(self._column(group, self.layout.date), 0).astype(np.int32)
+                    days = cells.bar_dates(self._column(group, self.layout.date), 0)
                     yield Rows(
                         self.path, days, *self._symbols(group), self.layout.names, partial(self._read, group)
                     )

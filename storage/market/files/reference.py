@@ -1,6 +1,8 @@
 """The optional files beside a folder's prices."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -67,6 +69,32 @@ def _standard_name(path: Path) -> str | None:
     )
 
 
+@dataclass(frozen=True)
+class Actions:
+    """The columns of actions.csv."""
+
+    symbols: list[str]
+    codes: np.ndarray  # into `symbols`
+    days: np.ndarray
+    dividends: np.ndarray
+    ratios: np.ndarray
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        rows = np.flatnonzero((self.ratios > 0) & (self.ratios != 1))
+        symbols = (self.symbols[code] for code in self.codes[rows])
+        return list(map(Split, symbols, self.days[rows].tolist(), self.ratios[rows].tolist()))
+
+    def dividend_table(self, dates: np.ndarray, columns: Mapping[str, int], width: int) -> np.ndarray:
+        """One that is dated on a day without bars comes with the next."""
+        paid = np.zeros((len(dates), width), np.float32)
+        places = np.array([columns.get(symbol, -1) for symbol in self.symbols])[self.codes]
+        rows = np.searchsorted(dates, self.days)
+        inside = (self.dividends > 0) & (places >= 0) & (rows > 0) & (rows < len(dates))
+        np.add.at(paid, (rows[inside], places[inside]), self.dividends[inside].astype(np.float32))
+        return paid
+
+
 class Reference:
     """Each file is read at its first use. One that is absent counts as empty."""
 
@@ -91,47 +119,12 @@ class Reference:
         return Sheet(path, sheet.separator, list(titles), chosen, sheet.lines) if len(chosen) else None
 
     @cached_property
-    def _events(self) -> pd.DataFrame:
-        """A row for each action, with the columns of actions.csv."""
+    def actions(self) -> Actions:
         if (sheet := self._sheet("actions.csv")) is None:
-            return pd.DataFrame(
-                {"date": np.zeros(0, "datetime64[s]"), "symbol": [], "dividend": [], "split": []}
-            )
-        codes, names = cells.symbols(sheet, 1)
+            return Actions([], np.zeros(0, int), np.zeros(0, "datetime64[D]"), np.zeros(0), np.zeros(0))
+        codes, symbols = cells.symbols(sheet, 1)
         dividends, ratios = cells.numbers(sheet, [2, 3])
-        symbols = pd.Categorical(names).take(codes)
-        return pd.DataFrame(
-            {"date": cells.dates(sheet, 0), "symbol": symbols, "dividend": dividends, "split": ratios}
-        )
-
-    @cached_property
-    def acting(self) -> set[str]:
-        return set(self._events.symbol.unique())
-
-    @cached_property
-    def splits(self) -> list[Split]:
-        rows = self._events[(self._events.split > 0) & (self._events.split != 1)]
-        return list(map(Split, rows.symbol, rows.date.dt.date, rows.split.tolist()))
-
-    def dividends(self, dates: np.ndarray, symbols: list[str]) -> np.ndarray:
-        """A table of them. One dated on a day without bars comes with the next."""
-        paid, events = np.zeros((len(dates), len(symbols))), self._events[self._events.dividend > 0]
-        if len(events) and paid.size:
-            own = {symbol: column for column, symbol in enumerate(symbols)}
-            known = {
-                name: column for symbol, column in own.items() for name in self.tickers.names(symbol)
-            } | own
-            columns = np.array([known.get(name, -1) for name in events.symbol.cat.categories])[
-                events.symbol.cat.codes
-            ]
-            days = events.date.to_numpy().astype("datetime64[D]")
-            inside = (columns >= 0) & (days >= dates[0]) & (days <= dates[-1])
-            np.add.at(
-                paid,
-                (np.searchsorted(dates, days[inside]), columns[inside]),
-                events.dividend.to_numpy()[inside],
-            )
-        return paid
+        return Actions(symbols, codes, cells.dates(sheet, 0), dividends, ratios)
 
     @cached_property
     def membership(self) -> Membership:

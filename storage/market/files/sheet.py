@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -41,12 +42,12 @@ class Sheet:
     separator: str
     header: list[str]
     cells: pa.Table
-    lines: np.ndarray  # each row's line in the file
+    lines: np.ndarray | pd.RangeIndex  # each row's line in the file
 
     @classmethod
     def of(cls, path: Path, titles: list[str], columns: Sequence[pa.Array]) -> "Sheet":
         cells = pa.table(list(columns), [str(position) for position in range(len(titles))])
-        return cls(path, ",", titles, cells, np.arange(1, len(cells) + 1, dtype=np.int32))
+        return cls(path, ",", titles, cells, pd.RangeIndex(1, len(cells) + 1))
 
     def column(self, position: int) -> pa.Array:
         column = self.cells.column(position)

@@ -79,9 +79,12 @@ class Tables:
 
         def read(last: date) -> Bars:
             bars = Bars.of(Grid(self._rows(tables, wanted, start, last), wanted, start, last))
-            bars.splits = [split for split in reference.splits if split.day >= start]
-            if reference.lists_actions and "dividend" not in fields:
-                bars.tables["dividend"] = reference.dividends(bars.dates, bars.symbols)
+            bars.splits = [split for split in reference.actions.splits if split.day >= start]
+            if "dividend" not in fields and (reference.actions.dividends > 0).any():
+                columns = reference.tickers.positions(bars.symbols)
+                bars.tables["dividend"] = reference.actions.dividend_table(
+                    bars.dates, columns, len(bars.symbols)
+                )
             return bars
 
         adjusted = reference.lists_actions and "split" not in fields
@@ -89,7 +92,7 @@ class Tables:
 
     def _splits_unlisted(self, market: Market, tables: list[Table]) -> frozenset[str]:
         """A table lists splits in a column, or in actions.csv unless that names none of its many symbols."""
-        listed, acting = {split.symbol for split in market.splits}, self._reference.acting
+        listed, acting = {split.symbol for split in market.splits}, set(self._reference.actions.symbols)
         for table in tables:
             if "split" in table.layout.names or (
                 self._reference.lists_actions

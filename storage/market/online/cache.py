@@ -196,6 +196,6 @@ def with_actions(bars: Bars, listings: Sequence[Coverage | History]) -> Bars:
             cells.append(rows[day] * len(listings) + column)
             fractions.append(listing.dividends[day])
     if cells:
-        bars.tables["dividend"] = np.zeros_like(bars.close)
+        bars.tables["dividend"] = np.zeros(bars.close.shape, np.float32)
         bars.tables["dividend"].flat[cells] = bars.close.flat[cells] * fractions
     return bars
