@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from bot.decision.allocations import Allocation
+from bot.decision.decider import HOLDING
 from bot.formats import count, percent
 from storage.ledger.decisions import Decision
 from storage.ledger.records import Run
@@ -23,8 +24,9 @@ def unheld(rebalances: Iterable[tuple[Run, Decision]], allocations: Sequence[All
     entries: dict[tuple[str, str], Entry] = {}
     left_out = {name: "no US stock" for allocation in allocations for name in allocation.universe.left_out}
     for run, decision in rebalances:
+        frozen = {symbol: why for symbol, why in decision.excluded.items() if why != HOLDING}
         cut = {s: why for s, why in run.notes.items() if why.startswith(CUT) and s not in decision.excluded}
-        for kind, reasons in (("data", decision.excluded), ("cut", cut), ("unlisted", left_out)):
+        for kind, reasons in (("data", frozen), ("cut", cut), ("unlisted", left_out)):
             for symbol, why in reasons.items():
                 day = run.started_at.date()
                 first = {

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from bot import api
+from bot.research.caveats import caveats
 from storage.market import calendar
 
 DAYS = pd.DatetimeIndex(
@@ -85,3 +86,22 @@ def test_volume_that_is_adjusted_already_stays():
 def test_a_fund_without_volume_is_bought_after_a_flat_week():
     result = backtest(steady(6).assign(volume=0), start="2024-02-01")
     assert result.trades.groupby("symbol").value.sum().tolist() == pytest.approx([50_000] * 2, rel=1e-3)
+
+
+def test_what_could_not_be_held_is_named_with_its_dates():
+    lines = " ".join(caveats(backtest(steady(50)["2024-03-15":], "ACME,0.4\nSPY,0.6").summary()))
+    assert (
+        "ACME, with a target of 40.0%, could not be traded at 3 rebalances, 2024-01-02 to 2024-03-01" in lines
+    )
+    lines = " ".join(caveats(backtest(steady(50).assign(volume=3000), "ACME,0.4\nSPY,0.6").summary()))
+    assert (
+        "could not be bought in full at 2 rebalances, 2024-01-02 to 2024-02-01: buy cut to $15,000" in lines
+    )
+
+
+def test_an_exports_unpriced_and_foreign_rows_are_named_and_left_out():
+    rows = "Symbol,Name,Weight\nACME,Acme,40%\nSPY,Fund,40%\nSOLS,Listed later,10%\nLSE:BP,BP,10%\n"
+    result = backtest(steady(50), rows)
+    assert set(result.trades.symbol) == {"ACME", "SPY"}
+    lines = " ".join(caveats(result.summary()))
+    assert "SOLS, with a target of 10.0%" in lines and "not US stocks: LSE:BP" in lines

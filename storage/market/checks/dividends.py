@@ -52,7 +52,9 @@ def check_dividends(bars: Bars) -> None:
     first, last = (np.searchsorted(places, (steps.columns + end) * width) for end in (0, 1))
     position = np.searchsorted(places, here)
     omitted = ~is_listed & (first < position) & (position < last)
-    for index in np.flatnonzero((steps.sizes < 0) | (steps.sizes > 0.02) | omitted):
+    drops = np.log(bars.close[steps.previous, steps.columns] / bars.close[steps.rows, steps.columns])
+    unfelt = (steps.sizes > 10 * SMALLEST) & (drops < steps.sizes / 3)
+    for index in np.flatnonzero((steps.sizes < 0) | unfelt | omitted):
         column, previous, row, size = (values[index].item() for values in steps)
         _check_implied(bars, column, previous, row, size, is_listed[index], omitted[index])
 
