@@ -9,16 +9,18 @@ from typing import Literal
 from bot.logs import redact
 from storage.ledger.journal import Journal
 from storage.ledger.records import Notice
-from storage.market.calendar import local_day
 
 log = logging.getLogger(__name__)
 
 
 class Alerts:
-    """An alert is raised once, however long its fault lasts, and resolved once."""
+    """An alert is raised once, however long its fault lasts, and resolved once.
 
-    def __init__(self, journal: Journal, now: datetime) -> None:
-        self._journal, self.now, self.today = journal, now, local_day(now)
+    They are one portfolio's or, with none named, the whole home's.
+    """
+
+    def __init__(self, journal: Journal, now: datetime, portfolio: str | None = None) -> None:
+        self._journal, self._portfolio, self.now = journal, portfolio, now
 
     def notice(
         self,
@@ -30,18 +32,24 @@ class Alerts:
         run_id: str | None = None,
     ) -> Notice:
         log.info(title, extra={"kind": kind, "detail": text})
-        return Notice(token_hex(8), self.now, kind, redact(title), redact(text), key, run_id)
+        return Notice(
+            token_hex(8), self.now, kind, redact(title), redact(text), key, run_id, portfolio=self._portfolio
+        )
 
     def open(self, key: str, title: str, text: str = "") -> list[Notice]:
-        return [] if key in self._journal.alerts() else [self.notice("alert", title, text, key=key)]
+        return (
+            []
+            if key in self._journal.alerts(self._portfolio)
+            else [self.notice("alert", title, text, key=key)]
+        )
 
     def resolve(self, key: str, title: str | None = None) -> list[Notice]:
         """With a `title`, the user is told."""
-        alert = self._journal.alerts().get(key)
+        alert = self._journal.alerts(self._portfolio).get(key)
         if not alert:
             return []
         recovery = [self.notice("recovery", title, f"Resolved: {alert.title}.")] if title else []
         return [replace(alert, resolved=True), *recovery]
 
     def keys(self, prefix: str) -> list[str]:
-        return [key for key in self._journal.alerts() if key.startswith(prefix)]
+        return [key for key in self._journal.alerts(self._portfolio) if key.startswith(prefix)]

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+SIMULATED_ACCOUNT = "simulated"
 REPLAY_ACCOUNT = "replay"  # the simulator when it trades in the past; its record never mixes with a live one
 CHANGED = "changed"  # a file in the home, whose time the daemon watches
 IN_JOB = "IN_KELLYBOT_JOB"  # set for the daemon's own jobs, which must not wake it

@@ -1,9 +1,9 @@
 """What the bot needs from a broker. Amounts are exact, times aware, symbols in Yahoo's spelling."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import date, datetime
 from decimal import ROUND_DOWN, Decimal
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 ZERO = Decimal(0)
 CENT = Decimal("0.01")
@@ -13,6 +13,9 @@ MIN_BUY = Decimal(1)
 Side = Literal["buy", "sell"]
 # Every status that a broker does not document as final is "open".
 OrderStatus = Literal["open", "filled", "canceled", "expired", "rejected"]
+
+# A stock dividend is a split. "booked" is one that a ledger of format 0001 had dealt with, on unknown terms.
+ActionKind = Literal["split", "rename", "merger", "spin_off", "removal", "delisting", "booked"]
 
 
 def floor_cents(amount: Decimal) -> Decimal:
@@ -92,6 +95,7 @@ class Order(NamedTuple):
     filled_value: Decimal  # dollars, before the fee
     fee: Decimal
     submitted_at: datetime
+    filled_at: datetime | None = None
 
 
 class Payment(NamedTuple):
@@ -99,28 +103,41 @@ class Payment(NamedTuple):
 
     id: str
     day: date
-    kind: Literal["dividend", "fee", "delisting", "transfer"]
+    kind: Literal["dividend", "fee", "interest", "transfer"]
     amount: Decimal  # negative when charged
     symbol: str | None = None
+    quantity: Decimal | None = None  # the shares that a dividend was paid on
 
 
-class Split(NamedTuple):
+class CorporateAction(NamedTuple):
+    """From `day` on, a share of `symbol` is `ratio` of itself, `new_ratio` of `new_symbol`, and `cash`."""
+
     symbol: str
-    day: date  # the ex-date
-    ratio: Decimal  # new shares per old
+    day: date  # the ex-date: the first session on the new terms
+    kind: ActionKind  # only a name for it; the other fields say what happens
+    ratio: Decimal = ZERO
+    new_symbol: str | None = None
+    new_ratio: Decimal = ZERO
+    cash: Decimal = ZERO
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}/{self.symbol}/{self.day}"
 
 
-class Rename(NamedTuple):
-    symbol: str
-    day: date
-    new_symbol: str
+class Capabilities(NamedTuple):
+    """What a broker can be relied on for."""
+
+    pay_dividends: bool  # on the ex-date
+    apply_actions: bool  # it trades at the market data's own prices, and lists each action that it applied
+    serve_others: bool  # the user can trade in the account too
 
 
 class Broker(Protocol):
     """Any call may raise BrokerUnavailable or AccessDenied; none waits without a time-out."""
 
     fee_rate: Decimal  # charged on top of traded value
-    applies_actions: bool  # True if it can be trusted to pay dividends, and to apply and list each split
+    can: Capabilities
 
     def clock(self) -> Clock: ...
 
@@ -151,5 +168,19 @@ class Broker(Protocol):
     def payments(self, since: date) -> list[Payment]:
         """Those dated `since` or later, oldest first."""
 
-    def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[Split | Rename]:
-        """Past and announced ones dated from `start` to `end` inclusive."""
+    def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[CorporateAction]:
+        """Those dated from `start` to `end` inclusive, past or announced, oldest first.
+
+        A broker that applies actions lists all that it applied, whatever the `symbols`.
+        """
+
+
+@runtime_checkable
+class Simulator(Protocol):
+    """What a broker that trades at the market data's own prices has besides."""
+
+    def anchors(self) -> Mapping[str, Mapping[date, float]]:
+        """A few old closes of each recent holding, as the data should show them after the actions applied."""
+
+    def settle_holding(self, symbol: str, price: Decimal) -> None:
+        """Turn it into cash, without a market."""

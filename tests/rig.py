@@ -1,9 +1,11 @@
 """A bot on a small market of steady prices, following a weights file, against either broker."""
 
+from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -13,9 +15,13 @@ from bot.reports.status import read_status
 from bot.settings import load_settings
 from bot.simulation.clock import SimulatedClock
 from bot.simulation.market import SimulatedMarket
+from bot.simulation.preview import preview
 from bot.trading.trader import Trader
 from broker.base import floor_shares
+from broker.simulated.account import load_account
 from broker.simulated.broker import SimulatedBroker
+from broker.simulated.settlement import Terms
+from storage.ledger.records import EVERY, USER, Balance, Resume
 from storage.market import calendar
 from storage.market.market import Market, Split
 from storage.market.synthetic import InMemory
@@ -78,11 +84,45 @@ class Rig(ExitStack):
     def dry_run(self, weights, force=False):
         self.want(weights)
         with open_ledger(self.settings, dry=True) as ledger:
-            return self.trader(ledger).preview(force=force)
+            return preview(self.trader(ledger), force=force)
 
     @property
     def book(self):
-        return self.ledger.book(self.ledger.account())
+        """The sums of the entries: the portfolio's shares, the user's, and all the cash."""
+        account = self.ledger.account()
+        balances = defaultdict(Balance, self.ledger.balances(account))
+        cash = sum(balance.cash for balance in balances.values())
+        return SimpleNamespace(
+            account=account, holdings=balances[account].shares, others=balances[USER].shares, cash=cash
+        )
+
+    @property
+    def closes(self):
+        return self.ledger.closes(self.ledger.account())
+
+    def bookkeeper(self, kind, user):
+        return kind({"main": float(self.settings.starting_cash), user: 0.0}, main="main")
+
+    def portfolio_id(self, name):
+        return next(portfolio.id for portfolio in self.ledger.portfolios() if portfolio.name == name)
+
+    def filled(self):
+        """The bot's orders that the broker has filled: portfolio, symbol, shares, dollars and client id."""
+        orders = [order for order in self.brokers_orders() if order.filled_quantity]
+        known = self.ledger.find_orders([order.client_id for order in orders])
+        names = {portfolio.id: portfolio.name for portfolio in self.ledger.portfolios()}
+        for order in orders:
+            shares = float(order.filled_quantity) * (1 if order.side == "buy" else -1)
+            yield (
+                names[known[order.client_id].portfolio],
+                order.symbol,
+                shares,
+                float(order.filled_value),
+                order.client_id,
+            )
+
+    def resume(self):
+        self.ledger.commit(Resume(EVERY))
 
     @property
     def status(self):
@@ -119,6 +159,9 @@ class AlpacaRig(Rig):
     def set_price(self, symbol, price):
         self.alpaca.set_prices({symbol: price})
 
+    def brokers_orders(self):
+        return [order for order in self.alpaca.orders if not order.manual]
+
     positions = property(lambda self: dict(self.alpaca.positions))
     cash = property(lambda self: self.alpaca.cash)
     lowest_cash = property(lambda self: self.alpaca.lowest_cash)
@@ -147,16 +190,10 @@ class SimulatorRig(Rig):
         self._fills, self._once, self._chosen = {}, {}, {}
 
     def broker(self, decider=None, ledger=None):
-        tape, settings = (
-            SimulatedMarket((decider or build_decider(self.settings, self.source)).loader),
-            self.settings,
-        )
+        loader, settings = (decider or build_decider(self.settings, self.source)).loader, self.settings
+        market, terms = SimulatedMarket(loader, settings), Terms(settings.cost_bps)
         simulator = SlowSimulator(
-            tape,
-            self.clock,
-            cash=settings.starting_cash,
-            cost_bps=settings.cost_bps,
-            store=ledger or self.ledger,
+            market, self.clock, cash=settings.starting_cash, terms=terms, store=ledger or self.ledger
         )
         simulator.rig = self
         return simulator
@@ -176,6 +213,9 @@ class SimulatorRig(Rig):
     def set_price(self, symbol, price):
         row = self.market.rows_through(self.clock.now.date()) - 1
         self.market.open[row, self.market.columns[symbol]] = price
+
+    def brokers_orders(self):
+        return load_account(self.ledger, "simulated")[1]
 
     positions = property(lambda self: {s: p.quantity for s, p in self.broker().positions().items()})
     cash = property(lambda self: self.broker().account().cash)

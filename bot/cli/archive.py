@@ -66,13 +66,13 @@ def restore(
 @with_settings()
 def export(
     settings: Settings,
-    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where the two files go.")] = Path(),
+    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where the files go.")] = Path(),
     account: opt.Account = None,
     as_json: opt.Json = False,
 ) -> None:
     """Example: kellybot export records/"""
     if folder.is_file() or (folder.suffix.lower() == ".csv" and not folder.is_dir()):
-        raise UsageError(f"Give a folder, not the file {folder}: the export is trades.csv and equity.csv.")
+        raise UsageError(f"Give a folder, not the file {folder}: the export is three CSV files.")
     with open_ledger(settings) as ledger:
         written = write_files(
             ledger, known_account(ledger, account) or ledger.account() or "", user_path(folder)

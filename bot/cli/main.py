@@ -34,7 +34,7 @@ COMMANDS = {
     "write-off": ("manual", "Settle a holding that cannot be sold."),
     "backup": ("archive", "Copy the ledger, also while the daemon runs."),
     "restore": ("archive", "Put a backup in the ledger's place."),
-    "export": ("archive", "Write the record as CSV files."),
+    "export": ("archive", "Write trades.csv, equity.csv and entries.csv."),
     "backtest": ("research.backtest", "Run a strategy over history; never touches the ledger."),
     "audit": ("research.audit", "Say whether a strategy's edge can be told from luck."),
     "sweep": ("research.sweep", "Backtest a grid of settings, and measure the overfitting."),

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
+from decimal import Decimal
+from math import isnan
 from typing import Annotated
 
 import typer
@@ -11,7 +13,7 @@ import typer
 from bot.cli import options as opt
 from bot.cli.options import with_settings
 from bot.cli.output import confirm, print_json, progress_bar, say
-from bot.cli.trade import describe_outcome, report_outcome
+from bot.cli.trade import LONGEST_WAIT, describe_outcome, report_outcome
 from bot.errors import UsageError
 from bot.formats import money, shares
 from bot.home import LOCK_WAIT, REPLAY_ACCOUNT
@@ -19,8 +21,9 @@ from bot.ledger import open_ledger
 from bot.service.upkeep import after_command
 from bot.settings import Settings
 from bot.trading import manual
-from bot.trading.manual import FLATTENED, start_flatten
+from bot.trading.manual import start_flatten
 from bot.wiring import Bot, live_bot, past_bot
+from storage.ledger.records import EVERY, FLATTENED, USER, Balance, Pause
 from storage.market.calendar import local_day
 from storage.market.files.lists import parse_symbols
 
@@ -32,11 +35,11 @@ def flatten(settings: Settings, yes: opt.Yes = False, now: Now = None, as_json: 
     """Example: kellybot flatten --yes"""
     _confirm(settings, yes, "Sell all that the bot holds, and pause?")
     with open_ledger(settings) as ledger:
-        ledger.commit(FLATTENED)  # first, so that a running rebalance stops and frees the lock
+        ledger.commit(Pause(ledger.account() or EVERY, FLATTENED))  # first: a running rebalance then stops
     say("The bot is paused until `kellybot resume`.", error=True)  # even if the sale now fails
     with progress_bar("Selling"), _current_bot(settings, now) as bot:
         start_flatten(bot.trader)
-        outcome = bot.trader.finish(bot.sleep)
+        outcome = bot.trader.finish(bot.sleep, limit=LONGEST_WAIT)
         result = describe_outcome(bot, outcome)
     report_outcome(result, outcome, as_json)
 
@@ -74,13 +77,20 @@ def adopt(
 def write_off(
     settings: Settings,
     symbol: Annotated[str, typer.Argument(help="A ticker that the bot holds.")],
+    price: Annotated[float, typer.Option(min=0, max=1e7, help="Dollars a share; 0 is a total loss.")] = 0,
     yes: opt.Yes = False,
 ) -> None:
-    """Example: kellybot write-off SIVB"""
-    _confirm(settings, yes, f"Book all of {symbol.upper()} as a loss?")
+    """Example: kellybot write-off SIVB --price 0.5"""
+    if isnan(price):
+        raise UsageError("--price should be a number, such as 0.5.")
+    name = symbol.upper().replace(".", "-")
+    _confirm(settings, yes, f"Settle all of {name} at {money(price)} a share?")
     with _current_bot(settings) as bot:
-        loss = manual.write_off(bot.trader, symbol.upper().replace(".", "-"))
-    say(f"Wrote off {money(loss)}. `kellybot adopt {symbol.upper()}` would take the shares back.")
+        loss = manual.write_off(bot.trader, name, Decimal(str(price)))
+        is_kept = name in bot.ledger.balances(str(bot.trader.account)).get(USER, Balance()).shares
+    say(f"Wrote off {money(loss)}." if loss >= 0 else f"Settled {name}, {money(-loss)} above its last value.")
+    if is_kept:
+        say(f"`kellybot adopt {name}` would take the shares back.")
 
 
 def _refuse_dry_run(settings: Settings) -> None:
@@ -98,11 +108,15 @@ def _confirm(settings: Settings, yes: bool, question: str) -> None:
 def _current_bot(settings: Settings, now: date | None = None) -> Iterator[Bot]:
     """The bot on the account that `status` shows: a record made in the past keeps its day and data."""
     with open_ledger(settings) as ledger:
-        book, run = ledger.book(REPLAY_ACCOUNT), ledger.last_run(REPLAY_ACCOUNT, "rebalance")
-        if book and run and ledger.account() == REPLAY_ACCOUNT and settings.broker == "simulated":
-            now = now or local_day(book.checked_at)
+        state, run = ledger.account_state(REPLAY_ACCOUNT), ledger.last_run(REPLAY_ACCOUNT, "rebalance")
+        if state and run and ledger.account() == REPLAY_ACCOUNT and settings.broker == "simulated":
+            now = now or local_day(state.checked_at)
             if settings.data == "yahoo":
                 settings = settings.replace(data=run.settings["data"])
-    with past_bot(settings, now) if now else live_bot(settings, wait=LOCK_WAIT) as bot:
+    with (
+        past_bot(settings, now, deciding=False)
+        if now
+        else live_bot(settings, wait=LOCK_WAIT, deciding=False) as bot
+    ):
         yield bot
     after_command(settings)

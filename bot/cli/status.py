@@ -68,6 +68,8 @@ def show_run(run: dict[str, Any]) -> None:
     if run["kind"] == "rebalance":
         invested = sum(run["targets"].values())
         regime, count = run["regime"] or "unknown", len(run["targets"])
+        if (scale := run["regime_scale"] or 1) < 1:
+            regime += f", which scaled the weights by {scale:g}"
         say(f"Regime: {regime}. Targets: {count} stocks, {percent(invested)} invested.")
     if run["orders"]:
         say()

@@ -1,5 +1,6 @@
 """Commands that trade: rebalance and replay."""
 
+from dataclasses import replace
 from datetime import date
 from typing import Annotated, Any
 
@@ -15,8 +16,11 @@ from bot.reports.status import describe_run, read_history, read_status
 from bot.service.upkeep import after_command
 from bot.settings import Settings
 from bot.simulation.history import run_history
+from bot.simulation.preview import preview
 from bot.trading.runner import Outcome
 from bot.wiring import Bot, live_bot, past_bot
+
+LONGEST_WAIT = 3600.0  # seconds that a command waits for its orders
 
 
 @with_settings("data", "strategy", "universe")
@@ -34,7 +38,9 @@ def rebalance(
         past_bot(settings, now, progress=progress) if now else live_bot(settings, progress) as bot,
     ):
         outcome = (
-            bot.trader.preview(force=force) if settings.dry_run else bot.trader.finish(bot.sleep, force=force)
+            preview(bot.trader, force=force)
+            if settings.dry_run
+            else bot.trader.finish(bot.sleep, force=force, limit=LONGEST_WAIT)
         )
         result = describe_outcome(bot, outcome)
     after_command(settings)
@@ -42,11 +48,13 @@ def rebalance(
 
 
 def describe_outcome(bot: Bot, outcome: Outcome) -> dict[str, Any]:
+    if outcome.status == "working":
+        outcome = replace(outcome, status="partial", detail="Orders are still open. Run it again to go on.")
     result = {"status": outcome.status, "detail": outcome.detail, "as_of": None, "regime": None}
     if not (run := outcome.run):
         return result | {"targets": {}, "orders": []}
     described = describe_run(run, bot.ledger.decision(run.id, scores=False), bot.ledger.orders(run.id))
-    return result | described | {"data_notes": list(bot.trader.decider.loader.notes)}
+    return result | described | {"data_notes": list(bot.trader.loader.notes)}
 
 
 def report_outcome(result: dict[str, Any], outcome: Outcome, as_json: bool) -> None:
@@ -57,7 +65,7 @@ def report_outcome(result: dict[str, Any], outcome: Outcome, as_json: bool) -> N
             show_run(result)
         for note in result.get("data_notes", ()):
             say(note)
-        say(f"{outcome.status.replace('_', ' ').capitalize()}. {outcome.detail}".strip())
+        say(f"{result['status'].replace('_', ' ').capitalize()}. {result['detail']}".strip())
     raise typer.Exit(int(outcome.needs_attention))
 
 

@@ -68,11 +68,8 @@ def _drain(channel: Channel, state: ChannelState, ledger: Ledger, at_once: bool)
 
 
 def _is_replayed(notice: Notice, ledger: Ledger) -> bool:
-    """Only a run's notice names its account. But a replay ends before any live record begins."""
-    if run := _run_of(notice, ledger):
-        return run.account == REPLAY_ACCOUNT
-    replay = ledger.book(REPLAY_ACCOUNT)
-    return bool(replay and notice.at <= replay.checked_at)
+    portfolio = ledger.portfolio(notice.portfolio)
+    return bool(portfolio and portfolio.account == REPLAY_ACCOUNT)
 
 
 def _run_of(notice: Notice, ledger: Ledger) -> Run | None:

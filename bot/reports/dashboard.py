@@ -52,7 +52,7 @@ def _read(ledger: Ledger, channels: Collection[str]) -> dict[str, Any]:
     # Until something is traded, the dry runs are all there is to show.
     shown = rebalances or [run for run in runs if run.dry_run]
     decisions = [found for run in shown if (found := ledger.decision(run.id, scores=run is shown[-1]))]
-    rows = ledger.equity(account) if account else []
+    rows = ledger.closes(account) if account else []
     charts = {"growth": growth_chart(rows), "drawdown": drawdown_chart(rows)} if rows else {}
     if any(decision.regime for decision in decisions):
         charts["regime"] = regime_chart(decisions)
@@ -120,7 +120,7 @@ def regime_chart(decisions: Sequence[Decision]) -> dict[str, Any]:
 
 
 def _levels(rows: Sequence[Equity]) -> dict[str, list[float]]:
-    return {"Kellybot": [row.total_growth for row in rows], "SPY": [row.benchmark for row in rows]}
+    return {"Kellybot": [row.total_growth for row in rows], "SPY": [row.benchmark or 1.0 for row in rows]}
 
 
 def _lines(rows: Sequence[Equity], series: dict[str, list[float]], height: int) -> dict[str, Any]:

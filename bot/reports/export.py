@@ -1,4 +1,4 @@
-"""Trades and equity as CSV: exact amounts, and no cell that a spreadsheet would run."""
+"""Trades, equity and entries as CSV: exact amounts, and no cell that a spreadsheet would run."""
 
 import csv
 import io
@@ -16,10 +16,11 @@ from storage.market.calendar import local_day
 
 TRADES = ("date", "time_utc", "symbol", "side", "quantity", "price", "value", "fee", "order")
 EQUITY = ("date", "equity", "cash", "flow", "growth", "growth_with_dividends", "spy_growth")
+ENTRIES = ("date", "kind", "symbol", "shares", "cash", "price", "source")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
-def export(ledger: Ledger, account: str, folder: Path) -> dict[Path, int]:
+def export(ledger: Ledger, portfolio: str, folder: Path) -> dict[Path, int]:
     """Returns the rows written to each file. It replaces an earlier export, and no other file."""
     trades = [
         (
@@ -31,15 +32,22 @@ def export(ledger: Ledger, account: str, folder: Path) -> dict[Path, int]:
                 fill.client_id,
             ),
         )
-        for fill in ledger.fills(account)
+        for fill in ledger.fills(portfolio)
     ]
     equity = [
         (row.day, row.equity, row.cash, row.flow, row.growth, row.total_growth, row.benchmark)
-        for row in ledger.equity(account)
+        for row in ledger.closes(portfolio)
+    ]
+    found = ledger.portfolio(portfolio)
+    entries = [
+        (entry.day, entry.kind, entry.symbol, entry.shares, entry.cash, entry.price, entry.source)
+        for entry in (ledger.entries(found.account) if found else ())
+        if entry.portfolio == portfolio
     ]
     tables: dict[Path, Sequence[Sequence[Any]]] = {
         folder / "trades.csv": [TRADES, *trades],
         folder / "equity.csv": [EQUITY, *equity],
+        folder / "entries.csv": [ENTRIES, *entries],
     }
     for path, rows in tables.items():
         if path.exists() and not path.read_bytes().startswith(_csv(rows[:1])):

@@ -4,43 +4,50 @@ from typing import Any
 
 from storage.ledger.database import Ledger
 from storage.ledger.decisions import Decision
-from storage.ledger.records import Book, OrderRecord, Run
+from storage.ledger.records import USER, Balance, Equity, OrderRecord, Run
 
 ACCOUNTS = {"replay": "Simulated account, trading in the past", "simulated": "Simulated account"}
 
 
-def read_status(ledger: Ledger, account: str | None = None) -> dict[str, Any]:
+def read_status(ledger: Ledger, portfolio_id: str | None = None) -> dict[str, Any]:
     """Holdings are valued at the last prices that the bot saw; returns run to the last recorded close."""
-    account = account or ledger.account()
-    book, pause = ledger.book(account) if account else None, ledger.pause()
+    portfolio = ledger.portfolio(portfolio_id or ledger.account())
+    key = portfolio.id if portfolio else None
+    pause, alerts = ledger.pause(key), ledger.alerts(key).values()
     status: dict[str, Any] = {
-        "account": book and book.account,
+        "account": portfolio and portfolio.account,
         "paused": pause and pause.reason,
-        "alerts": [{"since": a.at, "title": a.title, "text": a.text} for a in ledger.alerts().values()],
+        "alerts": [{"since": a.at, "title": a.title, "text": a.text} for a in alerts],
         "holdings": [],
     }
-    if not book:
+    if not portfolio or not (state := ledger.account_state(portfolio.account)):
         return status
-    run = ledger.last_run(book.account, "rebalance")
-    decision = run and ledger.decision(run.id, scores=False)
-    return status | _holdings(book, run.targets if run else {}) | _returns(book) | {
-        "updated": book.checked_at,
+    run, balances = ledger.last_run(portfolio.id, "rebalance"), ledger.balances(portfolio.account)
+    decision, last = (
+        run and ledger.decision(run.id, scores=False),
+        next(iter(ledger.closes(portfolio.id, 1)), None),
+    )
+    holdings = _holdings(balances.get(portfolio.id, Balance()), portfolio.prices, run.targets if run else {})
+    return status | holdings | _returns(last) | {
+        "updated": state.checked_at,
         "regime": decision and decision.regime,
         "last_rebalance": run and {"id": run.id, "date": run.session, "state": run.state},
-        "parts": book.profits,
-        "not_managed": book.others,
+        "parts": last.parts if last else {},
+        "not_managed": dict(sorted(balances.get(USER, Balance()).shares.items())),
     }  # fmt: skip
 
 
-def _holdings(book: Book, targets: dict[str, float]) -> dict[str, Any]:
-    values = {symbol: float(held) * book.prices[symbol] for symbol, held in book.holdings.items()}
-    cash = float(book.cash - book.reserve)
+def _holdings(balance: Balance, prices: dict[str, float], targets: dict[str, float]) -> dict[str, Any]:
+    values = {
+        symbol: float(held) * prices.get(symbol, 0.0) for symbol, held in sorted(balance.shares.items())
+    }
+    cash = float(balance.cash)
     equity = cash + sum(values.values())
     holdings = [
         {
             "symbol": symbol,
-            "quantity": book.holdings[symbol],
-            "price": book.prices[symbol],
+            "quantity": balance.shares[symbol],
+            "price": prices.get(symbol),
             "value": round(value, 2),
             "weight": value / equity if equity > 0 else 0.0,
             "target": targets.get(symbol, 0.0),
@@ -55,14 +62,13 @@ def _holdings(book: Book, targets: dict[str, float]) -> dict[str, Any]:
     }
 
 
-def _returns(book: Book) -> dict[str, Any]:
-    last = book.last if book.entry_price is None else None
+def _returns(last: Equity | None) -> dict[str, Any]:
     return {
         "valued_on": last and last.day,
         "return": last and last.growth - 1,
         "return_with_dividends": last and last.total_growth - 1,
-        "benchmark_return": last and last.benchmark - 1,
-        "drawdown": last and last.total_growth / book.peak - 1,
+        "benchmark_return": last.benchmark - 1 if last and last.benchmark is not None else None,
+        "drawdown": last and last.total_growth / last.peak - 1,
     }
 
 
@@ -85,7 +91,7 @@ def describe_run(run: Run, decision: Decision | None, orders: list[OrderRecord])
             "value": trade.amount,
         }
         | {"quantity": trade.quantity or round(trade.amount / trade.price, 9)}
-        for trade in run.legs
+        for trade in run.trades
     ]
     sent = [
         {
@@ -105,6 +111,9 @@ def describe_run(run: Run, decision: Decision | None, orders: list[OrderRecord])
         "dry_run": run.dry_run,
         "date": run.session or run.started_at.date(),
         "state": run.state,
+        "strategy": run.strategy or None,
+        "skipped": run.skipped,
+        "regime_scale": min(part.scale for part in decision.parts) if decision and decision.parts else None,
         "as_of": decision and decision.as_of,
         "regime": decision and decision.regime,
         "targets": run.targets,

@@ -1,6 +1,7 @@
 """What follows trading, and may fail without harming it: a backup, and the notices."""
 
 import logging
+from datetime import timedelta
 
 from bot.home import REPLAY_ACCOUNT
 from bot.ledger import open_ledger
@@ -30,3 +31,5 @@ def back_up_rebalance(settings: Settings, ledger: Ledger) -> None:
         run = ledger.last_run(account, "rebalance")
         if run and run.state == "done":
             keep_backup(settings.home, "rebalance", f"{run.started_at:%Y%m%d-%H%M%S}-{run.id}")
+            if run.period.end - run.period.start < timedelta(days=27):  # those would soon rotate away
+                keep_backup(settings.home, "monthly", f"{run.started_at:%Y%m}")

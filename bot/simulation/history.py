@@ -40,7 +40,7 @@ def run_history(
     sessions = trader.broker.sessions(start, end)
     if not sessions:
         raise UsageError(f"The market is closed from {start} to {end}.")
-    account = trader.account = trader.broker.account().id
+    portfolio = trader.tick().portfolio.id
     dates = _rebalance_dates(trader, sessions)
     done, total = 0, len(dates) * DECISION_WEIGHT + len(sessions)
 
@@ -50,13 +50,14 @@ def run_history(
         if progress:
             progress(done, total)
 
+    assert isinstance(trader.decider, Decider)
     trader.decider.prepare(dates, workers or os.cpu_count() or 1, lambda: report(DECISION_WEIGHT))
     outcomes, planned, idle = {}, {day for _, day in dates}, True
     for session in sessions:
-        if daily or session.day in planned or not idle:
+        if daily or session.day in planned or not idle or not trader.broker.can.apply_actions:
             clock.now = max(clock.now, schedule.trading_starts(session, trader.settings.trade_time))
             outcome = trader.finish(clock.sleep)
-            idle = not trader.is_due(session.day) and not trader.journal.unfinished_runs(account)
+            idle = not trader.is_due(session.day) and not trader.journal.unfinished_runs(portfolio)
             if outcome.status != "not_due":
                 outcomes[session.day] = outcome
         if daily or session is sessions[-1]:
@@ -68,10 +69,10 @@ def run_history(
 
 def _rebalance_dates(trader: Trader, sessions: list[Session]) -> list[tuple[date, date]]:
     """The (as_of, trade_date) of each rebalance, if none is deferred."""
-    last = trader.journal.last_run(str(trader.account), "rebalance")
-    period, dates, plan = last.period if last else None, [], trader.schedule
+    last = trader.last_rebalance()
+    period, dates = last.period if last else None, []
     for session in sessions:
-        if due := plan.due(session.day, period):
+        if due := trader.period_due(session.day, period):
             period = due
             dates.append((schedule.around(session.open, trader.broker.sessions)[0].day, session.day))
     return dates
@@ -111,19 +112,22 @@ def simulate(
     With `days`, it rebalances on just those sessions, and plans each under the settings given for it.
     """
     clock, journal = SimulatedClock(trading_time(start, settings)), MemoryJournal()
-    simulator = build_simulator(settings, SimulatedMarket(decider.loader, hindsight=True), clock, ACCOUNT)
+    simulator = build_simulator(settings, decider.loader, clock, ACCOUNT)
     trader = Trader(simulator, journal, decider, settings)
     if days is None:
         outcomes = run_history(trader, clock, start, end, daily=False, progress=progress, workers=workers)
     else:
         outcomes = _run_days(trader, clock, days, end)
-    book = journal.book(ACCOUNT)
-    if not book or not journal.equity:
+    if not journal.equity:
         cause = next(iter(journal.alerts().values()), None)
         raise UsageError(f"Nothing could be traded from {start} to {end}. {cause.text if cause else ''}")
     return Simulation(
         journal,
-        book.profits,
+        journal.equity[-1].parts,
         [day for day, outcome in outcomes.items() if outcome.status == "deferred"],
-        [str(payment.symbol) for payment in simulator.payments(start) if payment.kind == "delisting"],
+        list(
+            dict.fromkeys(
+                entry.symbol for entry in journal.entries(ACCOUNT, start, ["delisting"]) if entry.shares < 0
+            )
+        ),
     )

@@ -1,58 +1,73 @@
-"""Market data as the simulator's prices, dividends and splits."""
+"""Market data as the simulator's prices, dividends and corporate actions."""
 
-from collections.abc import Callable, Collection
-from datetime import date, datetime
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from functools import lru_cache
-from math import prod
 
 import numpy as np
+import pandas as pd
 
+from bot.accounting import basis
+from bot.accounting.evidence import GONE_AFTER, delisting
 from bot.decision.loader import MarketLoader
 from bot.settings import Settings
-from broker.base import Session
-from broker.simulated.account import Drag, Payout, Store
+from broker.base import CorporateAction, Session
+from broker.simulated.account import Close, Store
 from broker.simulated.broker import SimulatedBroker
+from broker.simulated.settlement import DEPENDABLE, Anchors, Terms, Trade
 from storage.market import calendar
 from storage.market.adjust import dividend_yields
+from storage.market.bills import bill_returns
 from storage.market.market import Market
-from strategies.series import forward_fill
+from strategies.series import YEAR, forward_fill
 
-GONE_FOR_GOOD = 5  # sessions without a bar, at least, before the data ends
+INATTENTIVE = DEPENDABLE._replace(pay_dividends=False, apply_actions=False)
 
 
 class SimulatedMarket:
-    """Trades at each session's open, or at the source's latest prices if `live`.
+    """Trades at each session's open, or at the source's latest prices if `live`."""
 
-    With `hindsight`, a holding whose bars stop for good becomes cash at its last price. Only a run over
-    history can know that: in the present, missing data never causes a sale.
-    """
-
-    def __init__(self, loader: MarketLoader, *, live: bool = False, hindsight: bool = False) -> None:
-        self._loader, self._live, self._hindsight = loader, live, hindsight
+    def __init__(self, loader: MarketLoader, settings: Settings, *, live: bool = False) -> None:
+        self._loader, self._live, self._cash_yield = loader, live, settings.cash_yield
+        self._as_traded = settings.ignore_actions  # its prices then step at each split
+        self._seen: Market | None = None
+        self._bills: dict[date, float] = {}
 
     @staticmethod
     @lru_cache(maxsize=64)
     def sessions(start: date, end: date) -> list[Session]:
         return [Session(*row) for row in calendar.sessions(start, end)]
 
-    def known(self, symbols: Collection[str]) -> list[str]:
-        """Anything may be asked for: an order finds out whether it has a price."""
-        return list(symbols)
-
     def prices(self, symbols: Collection[str], now: datetime) -> dict[str, float]:
-        day, completed = calendar.local_day(now), calendar.last_completed(now)
+        day = calendar.local_day(now)
         if not any(session.open <= now < session.close for session in self.sessions(day, day)):
-            return {symbol: close for symbol, (_, close) in self.closes(symbols, completed).items()}
-        if self._live:
-            return self._loader.source.latest_prices(symbols, day)
-        market = self._loader.market(day, symbols)
-        row = market.rows_through(day) - 1
-        if row < 0 or market.days[row] != day:
-            return {}
-        opens, columns = market.open[row].tolist(), market.columns
-        return {s: price for s in symbols if s in columns and (price := opens[columns[s]]) > 0}
+            day = calendar.last_completed(now)
+            recent = self.sessions(day - timedelta(days=2 * GONE_AFTER), day)[-GONE_AFTER].day
+            prices = {
+                symbol: close.price
+                for symbol, close in self.closes(symbols, day).items()
+                if close.day >= recent
+            }
+        elif self._live:
+            prices = self._loader.source.latest_prices(symbols, day)
+        else:
+            market = self._loader.market(day, symbols)
+            row, columns = market.rows_through(day) - 1, market.columns
+            opens = market.open[row].tolist() if row >= 0 and market.days[row] == day else None
+            prices = {
+                s: price for s in symbols if opens and s in columns and (price := opens[columns[s]]) > 0
+            }
+        if self._as_traded:
+            for split in self.announcements(prices, day + timedelta(days=1), date.max, day):
+                prices[split.symbol] *= float(split.ratio)
+        return prices
 
-    def closes(self, symbols: Collection[str], day: date) -> dict[str, tuple[date, float]]:
+    def was_revised(self, symbols: Collection[str], since: date, through: date) -> bool:
+        before, self._seen = self._seen, self._loader.market(through, symbols, since=since)
+        return self._seen is not before
+
+    def closes(self, symbols: Collection[str], day: date) -> dict[str, Close]:
         market = self._loader.market(day, symbols, since=day)
         found, last = {}, market.rows_through(day) - 1
         closes = market.close[last].tolist() if last >= 0 else []
@@ -60,55 +75,88 @@ class SimulatedMarket:
             if (column := market.columns.get(symbol)) is None:
                 continue
             if closes[column] > 0:
-                found[symbol] = market.days[last], closes[column]
+                found[symbol] = Close(market.days[last], closes[column])
             elif len(bars := np.flatnonzero(market.close[:last, column] > 0)):
-                found[symbol] = market.days[bars[-1]], market.close.item(bars[-1], column)
+                found[symbol] = Close(market.days[bars[-1]], market.close.item(bars[-1], column))
         return found
 
-    def payouts(self, symbols: Collection[str], after: date, through: date) -> list[Payout]:
+    def dividends(self, symbols: Collection[str], after: date, through: date) -> dict[str, dict[date, float]]:
         market = self._loader.market(through, symbols, since=after)
-        names = [symbol for symbol in symbols if symbol in market.columns]
+        names = [symbol for symbol in symbols if symbol in market.columns and symbol not in market.failed]
         columns = np.array([market.columns[symbol] for symbol in names], dtype=int)
         first, stop = max(market.rows_through(after), 1), market.rows_through(through)
-        if first >= stop:
-            return []
-        before = forward_fill(market.close[first - 1 : stop - 1].take(columns, axis=1))
-        dividends = dividend_yields(market, slice(first, stop), columns) * before
-        payouts = [
-            Payout(market.days[first + row], "dividend", names[column], dividends.item(row, column))
-            for row, column in np.argwhere(dividends > 0).tolist()
-        ]
-        return payouts + (self._delistings(market, names, columns, stop) if self._hindsight else [])
+        if first >= stop or market.days[stop - 1] < through - calendar.LONGEST_CLOSURE:
+            return {}
+        lead = min(first - 1, GONE_AFTER)
+        before = forward_fill(market.close[first - 1 - lead : stop - 1].take(columns, axis=1))[lead:]
+        paid = dividend_yields(market, slice(first, stop), columns) * before
+        found: dict[str, dict[date, float]] = {symbol: {} for symbol in names}
+        for row, column in np.argwhere(paid > 0).tolist():
+            found[names[column]][market.days[first + row]] = paid.item(row, column)
+        return found
 
-    def split_since(self, symbol: str, day: date) -> float:
-        market = self._loader.market(day, [symbol], since=day)
-        (name,) = market.resolve([symbol])
-        return prod(split.ratio for split in market.splits if split.symbol == name and split.day > day)
+    def interest(self, day: date) -> float:
+        if not isinstance(self._cash_yield, str):
+            return float(1 + self._cash_yield) ** (1 / YEAR) - 1
+        if day not in self._bills:
+            days = [session.day for session in self.sessions(day, day + timedelta(days=YEAR))]
+            rates = bill_returns(self._loader.market(day, since=day).factors, pd.DatetimeIndex(days))
+            self._bills = dict(zip(days, rates.tolist(), strict=True))
+        return self._bills[day]
 
-    @staticmethod
-    def _delistings(market: Market, names: list[str], columns: np.ndarray, stop: int) -> list[Payout]:
-        payouts = []
-        for index in np.flatnonzero(np.isnan(market.close[stop - 1, columns])):
-            bars = np.flatnonzero(market.close[:, columns[index]] > 0)
-            if len(bars) and bars[-1] < min(stop, len(market.days) - GONE_FOR_GOOD):
-                price = market.close.item(bars[-1], columns[index])
-                payouts.append(Payout(market.days[bars[-1] + 1], "delisting", names[index], price))
-        return payouts
+    def anchors(self, symbols: Collection[str], day: date) -> dict[str, dict[date, float]]:
+        return (
+            basis.take_anchors(self._loader.market(day, symbols, since=day), symbols, day) if symbols else {}
+        )
+
+    def splits(
+        self, anchors: Anchors, trades: Mapping[str, Sequence[Trade]], since: date, now: datetime
+    ) -> list[CorporateAction]:
+        through = calendar.last_completed(now)
+        market, found = self._loader.market(through, anchors, since=through), []
+        for symbol in sorted(anchors.keys() & market.columns.keys()):
+            column = market.columns[symbol]
+            if (ratio := basis.rescaled_by(market, column, anchors[symbol])) != 1:
+                ratio = basis.without_overshoot(
+                    market, column, ratio, through, self.prices([symbol], now).get(symbol)
+                )
+            if abs(ratio - 1) > basis.SAME:
+                traded = [(trade.day, trade.price) for trade in trades.get(symbol, ())]
+                found.append(basis.inferred_split(market, symbol, ratio, traded, since, through))
+        return found
+
+    def delistings(self, closes: Mapping[str, Close], after: date, through: date) -> list[CorporateAction]:
+        market = self._loader.market(through, closes, since=after)
+        gaps = np.isnan(market.close[market.rows_through(after) : market.rows_through(through)]).any(axis=0)
+        doubtful = (s for s in closes if s not in market.columns or gaps[market.columns[s]])
+        found = (delisting(market, symbol, closes[symbol], through) for symbol in sorted(doubtful))
+        first = self.sessions(after + timedelta(days=1), after + calendar.LONGEST_CLOSURE)[0].day
+        return [action._replace(day=max(action.day, first)) for action in found if action]
+
+    def announcements(
+        self, symbols: Collection[str], start: date, end: date, today: date | None = None
+    ) -> list[CorporateAction]:
+        market = self._loader.market(today or start, symbols, since=today or start)
+        names = {market.symbols[market.columns[s]]: s for s in symbols if s in market.columns}
+        splits = (split for split in market.splits if split.symbol in names and start <= split.day <= end)
+        found = (CorporateAction(names[s.symbol], s.day, "split", Decimal(f"{s.ratio:.7g}")) for s in splits)
+        return sorted(found, key=lambda action: action.day)
 
 
 def build_simulator(
     settings: Settings,
-    market: SimulatedMarket,
+    loader: MarketLoader,
     now: Callable[[], datetime],
     account: str,
     store: Store | None = None,
+    *,
+    live: bool = False,
 ) -> SimulatedBroker:
+    can = INATTENTIVE if settings.ignore_actions else DEPENDABLE
+    terms = Terms(
+        settings.cost_bps, settings.annual_drag, settings.max_capital, settings.monthly_deposit, can
+    )
+    market = SimulatedMarket(loader, settings, live=live)
     return SimulatedBroker(
-        market,
-        now,
-        cash=settings.starting_cash,
-        cost_bps=settings.cost_bps,
-        drag=Drag(settings.annual_drag, settings.max_capital),
-        account_id=account,
-        store=store,
+        market, now, cash=settings.starting_cash, terms=terms, account_id=account, store=store
     )

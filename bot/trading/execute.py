@@ -1,12 +1,15 @@
 """Works through a run's plan: the sales, then buys that fit the cash they leave."""
 
 from collections import defaultdict
+from dataclasses import replace
 from decimal import ROUND_UP, Decimal
 
 from bot.trading.orders import OrderManager, client_id, cost_of
 from bot.trading.plan import fit_buys
+from bot.trading.runs import moved
 from broker.base import CENT, MIN_BUY, ZERO, floor_cents
 from storage.ledger.records import FLATTENED, LIVE_ORDERS, OrderRecord, PlannedTrade, Run
+from storage.market.calendar import local_day
 
 MAX_ATTEMPTS = 5  # for one trade in one session
 MAX_SENDS = 3  # of one order whose replies are lost; then the other trades get their turn
@@ -24,6 +27,7 @@ class Execution:
 
     def __init__(self, run: Run, manager: OrderManager, min_trade: Decimal) -> None:
         self.run, self.manager, self.min_trade = run, manager, min_trade
+        self._books, self._balance = manager.books, manager.books.balances[run.portfolio]
         self._attempts: dict[tuple[str, str], int] = defaultdict(int)
         self._orders: dict[str, list[OrderRecord]] = defaultdict(list)  # of the current plan
         for stored in manager.journal.orders(run.id):
@@ -31,23 +35,25 @@ class Execution:
 
     def step(self) -> bool:
         """Send what can be sent now. True once there is nothing more to send or to wait for."""
-        run = self.run
         try:
-            if run.state == "selling" and self._sell():
-                run.legs = fit_buys(run.legs, self._free_cash(), self.manager.broker.fee_rate, self.min_trade)
-                run.state = "buying"
-                self.manager.journal.commit(run)
-            return run.state == "buying" and self._buy()
+            if self.run.state == "selling" and self._sell():
+                run, today = self.run, local_day(self.manager.now)
+                freed = max(min(run.surplus, self._balance.cash), ZERO)
+                self._books.add(self._books.transfer(run.portfolio, today, -freed))
+                trades = fit_buys(run.trades, self._free_cash(), self.manager.broker.fee_rate, self.min_trade)
+                self.run = moved(run, "buying", trades=trades, surplus=run.surplus - freed)
+                self._books.commit(self.run)
+            return self.run.state == "buying" and self._buy()
         except _Paused:
             return False
 
     def unfinished(self) -> list[str]:
         """Symbols that a later plan should trade. An unfinished sale leaves every buy short of cash."""
-        run, held = self.run, self.manager.book.holdings
-        left = [trade for trade in run.legs if not self._is_settled(trade)]
+        run, held = self.run, self._balance.shares
+        left = [trade for trade in run.trades if not self._is_settled(trade)]
         symbols = {*run.waiting, *(trade.symbol for trade in left)}
         if any(trade.side == "sell" for trade in left) or any(symbol in held for symbol in run.waiting):
-            symbols |= run.targets.keys() - {trade.symbol for trade in run.legs if trade.side == "sell"}
+            symbols |= run.targets.keys() - {trade.symbol for trade in run.trades if trade.side == "sell"}
         return sorted(symbols)
 
     def refusals(self) -> list[OrderRecord]:
@@ -59,16 +65,14 @@ class Execution:
         for trade in trades:
             position = positions.get(trade.symbol)
             # Never more than the bot bought, nor than the account has: a sale beyond that is a short.
-            most = min(
-                self.manager.book.holdings.get(trade.symbol, ZERO), position.available if position else ZERO
-            )
+            most = min(self._balance.shares.get(trade.symbol, ZERO), position.available if position else ZERO)
             if intent := self._intent(trade):
                 self._resend(intent, still_fits=(intent.quantity or ZERO) <= most)
             elif (quantity := min(self._shares_left(trade), most)) > 0:
                 self._send(trade, quantity=quantity)
             else:
                 stuck.append(trade)
-                self.run.notes[trade.symbol] = "not sold: the shares are gone, or held for another order"
+                self._remark(trade, "not sold: the shares are gone, or held for another order")
         return not self.manager.live and self._to_send("sell") == stuck
 
     def _buy(self) -> bool:
@@ -101,9 +105,8 @@ class Execution:
             return self._send(trade, quantity=amount // limit, limit_price=limit)
         if not limit and amount >= MIN_BUY:
             return self._send(trade, notional=amount)
-        self.run.legs = [other for other in self.run.legs if other is not trade]
-        self.run.notes[trade.symbol] = "not bought in full: too little cash, or under $1, was left"
-        self.manager.journal.commit(self.run)
+        self.run = replace(self.run, trades=[other for other in self.run.trades if other is not trade])
+        self._remark(trade, "not bought in full: too little cash, or under $1, was left")
         return None
 
     def _send(
@@ -117,7 +120,15 @@ class Execution:
         run, symbol, side = self.run, trade.symbol, trade.side
         name = client_id(run.id, symbol, side, self._attempts[symbol, side] + 1)
         record = OrderRecord(
-            name, run.id, run.account, run.plan_number, symbol, side, self.manager.now, trade.price
+            name,
+            run.id,
+            run.account,
+            run.portfolio,
+            run.plan_number,
+            symbol,
+            side,
+            self.manager.now,
+            trade.price,
         )
         record.quantity, record.notional, record.limit_price = quantity, notional, limit_price
         self._note(record)
@@ -131,8 +142,14 @@ class Execution:
         else:
             self.manager.withdraw([intent])
 
+    def _remark(self, trade: PlannedTrade, note: str) -> None:
+        if self.run.notes.get(trade.symbol) != note:
+            self.run = replace(self.run, notes=self.run.notes | {trade.symbol: note})
+            self._books.commit(self.run)
+
     def _heed_pause(self) -> None:
-        if self.manager.journal.pause() != (FLATTENED if self.run.kind == "flatten" else None):
+        pause = self.manager.journal.pause(self.run.portfolio)
+        if (pause and pause.reason) != (FLATTENED if self.run.kind == "flatten" else None):
             raise _Paused
 
     def _note(self, record: OrderRecord) -> None:
@@ -151,14 +168,14 @@ class Execution:
 
     def _is_settled(self, trade: PlannedTrade) -> bool:
         orders = self._orders[trade.symbol]
-        if trade.side == "sell" and not (orders and orders[-1].lasting):
-            return trade.symbol not in self.manager.book.holdings or self._shares_left(trade) <= 0
-        return bool(orders) and (orders[-1].status == "filled" or orders[-1].lasting)
+        if trade.side == "sell" and not (orders and orders[-1].permanent):
+            return trade.symbol not in self._balance.shares or self._shares_left(trade) <= 0
+        return bool(orders) and (orders[-1].status == "filled" or orders[-1].permanent)
 
     def _to_send(self, side: str) -> list[PlannedTrade]:
         return [
             trade
-            for trade in self.run.legs
+            for trade in self.run.trades
             if trade.side == side and self._needs_order(self._orders[trade.symbol])
         ]
 
@@ -168,10 +185,12 @@ class Execution:
             return True
         return (
             orders[-1].status not in ("open", "filled")
-            and not orders[-1].lasting
+            and not orders[-1].permanent
             and len(orders) < MAX_ATTEMPTS
         )
 
     def _free_cash(self) -> Decimal:
-        """The broker's cash, never its buying power, less what is not the bot's or is already committed."""
-        return self.manager.broker.account().cash - self.manager.book.reserve - self.manager.committed_cash()
+        """The portfolio's cash, never buying power, less what the broker lacks or open buys may spend."""
+        booked = sum((balance.cash for balance in self._books.balances.values()), ZERO)
+        lacking = max(booked - self.manager.broker.account().cash, ZERO)
+        return self._balance.cash - lacking - self.manager.committed_cash()

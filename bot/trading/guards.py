@@ -1,17 +1,21 @@
 """Limits on what is bought, and on how far the account may fall."""
 
-from collections.abc import Mapping, Sequence
-from datetime import date
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from datetime import date, timedelta
 from decimal import Decimal
+from math import prod
 
 import numpy as np
 
+from bot.accounting.basis import listed_splits
 from bot.alerts import Alerts
 from bot.formats import money, percent
 from bot.settings import Settings
 from bot.trading.plan import shrink
-from broker.base import MIN_BUY
-from storage.ledger.records import Book, Equity, Pause, PlannedTrade, Record
+from broker.base import MIN_BUY, CorporateAction
+from storage.ledger.journal import Journal
+from storage.ledger.records import Equity, Pause, PlannedTrade, Portfolio, Record, Resume
 from storage.market.market import Market
 
 MAX_PRICE_GAP = 0.40
@@ -20,9 +24,12 @@ VOLUME_SESSIONS = 20
 
 
 def guard_buys(
-    trades: Sequence[PlannedTrade], market: Market, as_of: date, splits_today: Mapping[str, float]
+    trades: Sequence[PlannedTrade], market: Market, as_of: date, actions: Collection[CorporateAction]
 ) -> tuple[list[PlannedTrade], dict[str, str]]:
-    """The trades that may go, and by symbol why a buy was dropped or cut. Sales always pass."""
+    """The trades that may go, and by symbol why a buy was dropped or cut. Sales always pass.
+
+    `actions` are those of the day of the trades.
+    """
     stop = market.rows_through(as_of)
     closes = market.close[stop - 1].tolist()
     recent = market.volume[max(stop - VOLUME_SESSIONS, 0) : stop]
@@ -36,9 +43,8 @@ def guard_buys(
                 notes[trade.symbol] = f"not bought: the data has no close for {as_of}"
                 continue
             close, limit = closes[column], MAX_VOLUME_SHARE * volumes[column] * closes[column]
-            # On an ex-date the source may or may not have rescaled the last close yet.
-            gap = min(abs(price / close - 1), abs(price * splits_today.get(trade.symbol, 1) / close - 1))
-            if gap > MAX_PRICE_GAP:
+            gap = abs(price / close - 1)
+            if gap > MAX_PRICE_GAP and not _is_explained(price / close, trade.symbol, market, as_of, actions):
                 notes[trade.symbol] = f"not bought: {money(price)} is {percent(gap)} from the last close"
                 continue
             if 0 < limit < float(trade.amount):
@@ -50,24 +56,60 @@ def guard_buys(
     return allowed, notes
 
 
+def _is_explained(
+    move: float, symbol: str, market: Market, as_of: date, actions: Collection[CorporateAction]
+) -> bool:
+    """The data may lack today's split, or be adjusted for later ones. A spin-off has no known size."""
+    own = [action for action in actions if action.symbol == symbol]
+    later = prod(
+        split.ratio for split in listed_splits(market, market.columns[symbol], as_of + timedelta(days=1))
+    )
+    expected = [later, *(1 / float(action.ratio) for action in own if action.ratio)]
+    is_spun_off = move < 1 and any(action.kind == "spin_off" for action in own)
+    return is_spun_off or any(abs(move / factor - 1) <= MAX_PRICE_GAP for factor in expected)
+
+
+def within_band(
+    targets: Mapping[str, float], values: Mapping[str, float], capital: float, band: float
+) -> bool:
+    """Whether every weight is within `band` of its target."""
+    weights = {symbol: value / (capital or 1) for symbol, value in values.items()}
+    return all(abs(weights.get(s, 0.0) - targets.get(s, 0.0)) <= band for s in {*weights, *targets})
+
+
 def watch_drawdown(
-    book: Book, rows: Sequence[Equity], settings: Settings, alerts: Alerts, paused: bool
-) -> list[Record]:
-    """Alerts, and a pause, for new closes. The next halt is measured from the last one."""
+    portfolio: Portfolio, rows: Sequence[Equity], journal: Journal, settings: Settings, alerts: Alerts
+) -> tuple[Portfolio, list[Record]]:
+    """Alerts and a pause for the record that ends in `rows`. Neither outlives the error that caused it."""
     records: list[Record] = []
-    for row in rows:
-        book.peak = max(book.peak, row.total_growth)
-        book.peak_since_halt = max(book.peak_since_halt, row.total_growth)
-        fall = 1 - row.total_growth / (book.peak_since_halt or 1)
-        if settings.drawdown_halt and fall >= settings.drawdown_halt and not paused:
-            reason = f"On {row.day} the account was {percent(fall)} below its peak, past drawdown_halt"
-            book.peak_since_halt, paused = row.total_growth, True
-            records.append(Pause(reason, by_guard=True))
-    fall = 1 - rows[-1].total_growth / book.peak
+    fall = 1 - rows[-1].total_growth / rows[-1].peak
     if fall >= settings.drawdown_alert:
         records += alerts.open(
             "drawdown", f"The account is {percent(fall)} below its peak", f"As of {rows[-1].day}."
         )
     elif fall < settings.drawdown_alert / 2:  # the slack keeps it from flapping
         records += alerts.resolve("drawdown", "The drawdown has eased")
-    return records
+    if not settings.drawdown_halt:
+        return portfolio, records
+    pause = journal.pause(portfolio.id)
+    if portfolio.halted_on and not pause:  # the user has resumed: the next halt takes as large a fall again
+        portfolio = replace(portfolio, halted_on=None, guard_from=portfolio.halted_on)
+    record = [row for row in journal.closes(portfolio.id) if row.day < rows[0].day] + list(rows)
+    breach = _first_breach(record, portfolio.guard_from, settings.drawdown_halt)
+    if breach and not pause:
+        reason = f"On {breach[0]} the account was {percent(breach[1])} below its peak, past drawdown_halt"
+        return replace(portfolio, halted_on=breach[0]), [*records, Pause(portfolio.id, reason, by_guard=True)]
+    if portfolio.halted_on and pause and pause.by_guard and not breach and portfolio.halted_on >= rows[0].day:
+        ended = alerts.resolve("guard", "Trading has resumed: the fall that halted it was an error")
+        return replace(portfolio, halted_on=None), [*records, *ended, Resume(portfolio.id)]
+    return portfolio, records
+
+
+def _first_breach(rows: Sequence[Equity], since: date | None, limit: float) -> tuple[date, float] | None:
+    peak = 0.0 if since else 1.0
+    for row in rows:
+        if not since or row.day >= since:
+            peak = max(peak, row.total_growth)
+            if peak and (fall := 1 - row.total_growth / peak) >= limit:
+                return row.day, fall
+    return None

@@ -1,93 +1,122 @@
-"""What a user may do to the account by hand. Callers hold the trading lock."""
+"""What a user may do to a portfolio by hand. None of it needs a strategy. Callers hold the trading lock."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import date
 from decimal import Decimal
 
-from bot.accounting import book as books
-from bot.accounting.reconcile import foreign_trades, stray_orders
+from bot.accounting.account import first_open_day
+from bot.accounting.halts import stray_orders
+from bot.accounting.reconcile import order_entries
 from bot.errors import UsageError
 from bot.trading.tick import Tick
 from bot.trading.trader import Trader
-from broker.base import ZERO
-from storage.ledger.records import FLATTENED, Period
+from broker.base import ZERO, Simulator
+from storage.ledger.records import FLATTENED, USER, Pause
 
 
 def start_flatten(trader: Trader) -> None:
-    """Pause, and journal a run that sells all that the bot holds. The trader carries it out."""
+    """Pause, and journal a run that sells all that the portfolio holds. The trader carries it out."""
     tick = trader.tick()
-    pending = any(run.kind == "flatten" for run in trader.journal.unfinished_runs(tick.book.account))
-    trader.journal.commit(
-        FLATTENED, *([] if pending else [tick.new_run("flatten", Period(tick.today, tick.today), {})])
-    )
+    pending = any(run.kind == "flatten" for run in trader.journal.unfinished_runs(tick.portfolio.id))
+    tick.commit(Pause(tick.portfolio.id, FLATTENED), *([] if pending else [tick.new_run("flatten", {})]))
 
 
 def adopt(
     trader: Trader, symbols: Sequence[str], confirm: Callable[[list[str]], None] = lambda symbols: None
 ) -> dict[str, Decimal]:
-    """Hand shares over to the bot, and return how many of each.
+    """Hand shares over to the portfolio, and return how many of each.
 
     During a halt this accepts the broker's account of the bot's own shares, and hands over only those of the
     user's that are named. Otherwise no name means all, once `confirm` has let them pass.
     """
-    tick, pause = trader.tick(), trader.journal.pause()
-    halted, before = bool(tick.alerts.keys("halt:") or (pause and pause.by_guard)), dict(tick.book.holdings)
+    tick = trader.tick()
+    before, pause = dict(tick.balance.shares), tick.pause
+    halted = bool(tick.alerts.keys("halt:") or (pause and pause.by_guard))
     mismatch = tick.synchronise()
     if tick.manager.live:
         raise UsageError("The bot has open orders. Run `kellybot rebalance` to settle them, then adopt.")
     if mismatch:
-        tick = trader.tick()  # a reconciliation that halts leaves its book half done
         _take_strays(tick)
         if halt := tick.synchronise(accept=True):
             raise UsageError(halt)
-    book = tick.book
+    theirs = tick.books.balances[USER].shares
     if not (symbols or halted or mismatch) and (
-        symbols := [s for s, held in book.others.items() if held > 0]
+        symbols := sorted(s for s, held in theirs.items() if held > 0)
     ):
         confirm(symbols)
     for symbol in symbols:
         _take(tick, symbol)
-    trader.journal.commit(book)
-    return {s: gained for s, held in book.holdings.items() if (gained := held - before.get(s, ZERO)) > 0}
+    tick.synchronise()
+    held = tick.balance.shares
+    return {
+        symbol: gained for symbol in sorted(held) if (gained := held[symbol] - before.get(symbol, ZERO)) > 0
+    }
 
 
-def write_off(trader: Trader, symbol: str) -> Decimal:
-    """Give up on a holding: its last value becomes a loss, and the bot leaves the shares alone."""
+def write_off(trader: Trader, symbol: str, price: Decimal = ZERO) -> Decimal:
+    """Settle a holding at `price`, and return the loss from its last value.
+
+    The simulator pays that price in cash. Any other broker keeps the shares, which become the user's.
+    """
     tick = trader.tick()
     if halt := tick.synchronise():
         raise UsageError(halt)
-    book = tick.book
-    if not (held := book.holdings.get(symbol)):
+    if not (held := tick.balance.shares.get(symbol)):
         raise UsageError(f"The bot does not hold {symbol}. `kellybot status` lists what it holds.")
-    loss = held * Decimal(book.prices[symbol])
-    books.transfer_shares(book, tick.today, symbol, -held, price=0)
-    books.add_others(book, symbol, held)
-    book.written_off[symbol] = book.written_off.get(symbol, ZERO) + held
-    notice = tick.alerts.notice("info", f"{symbol} was written off")
-    trader.journal.commit(book, notice, *tick.alerts.resolve(f"frozen:{symbol}"))
+    loss = held * (Decimal(tick.portfolio.prices.get(symbol, 0)) - price)
+    if price and isinstance(tick.broker, Simulator):
+        tick.broker.settle_holding(symbol, price)
+    else:
+        _hand_over(tick, "write_off", symbol, -held, price)
+        tick.commit(tick.alerts.notice("info", f"{symbol} was written off"))
+    trader.valued_on = None
+    tick.synchronise()
     return round(loss, 2)
 
 
 def _take_strays(tick: Tick) -> None:
     """Book what another copy of the bot traded, as if this one had."""
-    book, (_, foreign) = tick.book, tick.look()
-    strays = stray_orders(foreign, book)
+    strays, books, state = stray_orders(tick.look()[1], tick.books), tick.books, tick.state
     if any(order.status == "open" for order in strays):
         raise UsageError(
             "Another Kellybot has open orders in this account. Stop it, let them finish, then adopt."
         )
-    for day, symbol, shares, price in foreign_trades(strays, book):
-        books.trade(book, day, symbol, shares, round(-shares * price, 2))
-    book.foreign_fills |= {order.id: order.filled_quantity for order in strays}
+    trades = order_entries(books, state, strays, tick.portfolio.id, max(first_open_day(state), state.opened))
+    if tick.journal.account_state(state.id):
+        books.add(trades)
+        return
+    # A new ledger starts from the balances of now. What the other copy bought, and still holds, joins it.
+    books.add(entry._replace(portfolio=USER, shares=ZERO, cash=ZERO) for entry in trades)
+    tick.synchronise(accept=True)
+    for symbol, held in dict(books.balances[USER].shares).items():
+        if (bought := min(held, sum((e.shares for e in trades if e.symbol == symbol), ZERO))) > 0:
+            _hand_over(tick, "adoption", symbol, bought, _price(tick, symbol))
 
 
 def _take(tick: Tick, symbol: str) -> None:
-    """Shares that were written off come back as a gain, as they left as a loss."""
-    book = tick.book
-    if (shares := book.others.get(symbol, ZERO)) <= 0:
+    """Shares that were written off come back at the price at which they left."""
+    if (shares := tick.books.balances[USER].shares.get(symbol, ZERO)) <= 0:
         raise UsageError(f"The account holds no shares of {symbol} that are not the bot's already.")
-    price = float(tick.positions[symbol].price or tick.broker.prices([symbol]).get(symbol, ZERO))
-    paid_in = max(shares - book.written_off.pop(symbol, ZERO), ZERO) / shares
-    books.transfer_shares(book, tick.today, symbol, shares, price * float(paid_in))
-    books.add_others(book, symbol, -shares)
-    book.prices[symbol] = price
-    book.guesses.pop(symbol, None)
+    written = [
+        e
+        for e in tick.books.entries(date.min, ["write_off"])
+        if (e.portfolio, e.symbol) == (tick.portfolio.id, symbol)
+    ]
+    if (back := min(-sum((entry.shares for entry in written), ZERO), shares)) > 0:
+        _hand_over(tick, "write_off", symbol, back, written[-1].price or ZERO)
+    price = _price(tick, symbol)
+    _hand_over(tick, "adoption", symbol, shares - max(back, ZERO), price)
+    tick.portfolio = replace(tick.portfolio, prices=tick.portfolio.prices | {symbol: float(price)})
+
+
+def _price(tick: Tick, symbol: str) -> Decimal:
+    position = tick.positions.get(symbol)
+    return (position and position.price) or tick.broker.prices([symbol]).get(symbol, ZERO)
+
+
+def _hand_over(tick: Tick, kind: str, symbol: str, shares: Decimal, price: Decimal) -> None:
+    """From the user to the portfolio, or back."""
+    for owner, amount in ((tick.portfolio.id, shares), (USER, -shares)) if shares else ():
+        source = f"{kind}/{tick.today}"
+        tick.books.add([tick.books.entry(owner, tick.today, kind, source, symbol, amount, price=price)])

@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 
-from bot.accounting.book import trade
-from bot.accounting.reconcile import IN_FLIGHT, PREFIX
+from bot.accounting.account import IN_FLIGHT
+from bot.accounting.books import Books
+from bot.accounting.halts import PREFIX
+from bot.alerts import Alerts
 from broker.base import ZERO, Broker, Order, OrderRefused, OrderRequest
-from storage.ledger.journal import Journal
-from storage.ledger.records import LIVE_ORDERS, Book, Fill, OrderRecord
+from storage.ledger.records import LIVE_ORDERS, Entry, Fill, OrderRecord
 from storage.market.calendar import local_day
 
 log = logging.getLogger(__name__)
@@ -17,7 +18,13 @@ log = logging.getLogger(__name__)
 FINAL = {"filled", "canceled", "expired", "rejected"}
 SHOWN = {"open", *FINAL}
 # A final order stays final. One that the broker did not have revives if a lost request lands after all.
-TRANSITIONS = {"intent": {"refused", "unsent", *SHOWN}, "open": SHOWN, "refused": SHOWN, "unsent": SHOWN}
+TRANSITIONS = {
+    "intent": {"refused", "unsent", *SHOWN},
+    "open": {"abandoned", *SHOWN},
+    "refused": SHOWN,
+    "unsent": SHOWN,
+    "abandoned": {"abandoned", *FINAL},
+}
 
 
 def client_id(run_id: str, symbol: str, side: str, attempt: int) -> str:
@@ -25,38 +32,54 @@ def client_id(run_id: str, symbol: str, side: str, attempt: int) -> str:
 
 
 class OrderManager:
-    """Keeps the journal's orders, and the book, in step with the broker's, for one instant `now`."""
+    """Keeps the journal's orders, and their entries, in step with the broker's, for one instant `now`."""
 
-    def __init__(self, broker: Broker, journal: Journal, book: Book, now: datetime) -> None:
-        self.broker, self.journal, self.book, self.now = broker, journal, book, now
-        self.live = {record.client_id: record for record in journal.live_orders(book.account)}
+    def __init__(self, broker: Broker, books: Books, portfolio: str, now: datetime) -> None:
+        self.broker, self.books, self.portfolio, self.now = broker, books, portfolio, now
+        self.journal, self._today = books.journal, local_day(now)
+        unsettled = {record.client_id: record for record in self.journal.unsettled_orders(books.account)}
+        self.live = {key: record for key, record in unsettled.items() if record.status in LIVE_ORDERS}
+        self._abandoned = {key: record for key, record in unsettled.items() if key not in self.live}
         self.just_filled: set[str] = set()
-        self._today = local_day(now)
 
-    def refresh(self) -> list[Order]:
-        """Record the broker's fills and statuses. Returns its recent orders that the journal lacks."""
-        # A new book looks at the account's whole past, to see whether another bot has traded it.
-        since = self.book.watch_from or self.now.replace(year=2000, month=1, day=1)
+    def refresh(self, since: datetime, first_open: date) -> list[Order]:
+        """Record the broker's fills and statuses. Returns its orders from `since` on that the journal lacks.
+
+        An abandoned order is asked after for as long as its day is open to correction.
+        """
         listed = self.broker.orders(
             min([since, *(record.sent_at - IN_FLIGHT for record in self.live.values())])
         )
-        known = self.journal.find_orders([order.client_id for order in listed]) | self.live
-        unlisted, foreign = dict(self.live), []
+        unlisted = {
+            k: r for k, r in self._abandoned.items() if local_day(r.sent_at) >= first_open
+        } | self.live
+        known, foreign = self.journal.find_orders([order.client_id for order in listed]) | unlisted, []
         for order in listed:
             if not (record := known.get(order.client_id)):
                 foreign.append(order)
             elif record.status in TRANSITIONS:
                 unlisted.pop(order.client_id, None)
-                self._update(record, order)
+                self._update(record, order, first_open)
         for record in unlisted.values():
-            if found := self.broker.find(record.client_id):
-                self._update(record, found)
+            if record.status in TRANSITIONS and (found := self.broker.find(record.client_id)):
+                self._update(record, found, first_open)
         return foreign
+
+    def give_up(self, sent_before: datetime, alerts: Alerts) -> None:
+        """A day order is dead once its session has ended, whatever the broker says of it, or fails to."""
+        for record in [record for record in self.live.values() if record.sent_at < sent_before]:
+            self._move(record, "abandoned" if record.broker_id else "unsent")
+            title = f"The order to {record.side} {record.symbol} was given up"
+            text = (
+                "Its session has ended, and the broker has not closed it. A late fill would still be booked."
+            )
+            self.books.commit(record, *([alerts.notice("info", title, text)] if record.broker_id else []))
+            self._abandoned[record.client_id] = record
 
     def send(self, record: OrderRecord) -> None:
         """Also resends an intent: if the first request did arrive, its id admits no second order."""
         record.sent_at, record.sends = self.now, record.sends + 1
-        self.journal.commit(record)
+        self.books.commit(record)
         self.live[record.client_id] = record
         request = OrderRequest(
             record.client_id, record.symbol, record.side, record.quantity, record.notional, record.limit_price
@@ -64,12 +87,12 @@ class OrderManager:
         try:
             self._update(record, self.broker.submit(request))
         except OrderRefused as refusal:
-            record.refusal, record.lasting = str(refusal), refusal.permanent
+            record.refusal, record.permanent = str(refusal), refusal.permanent
             self._close(record, "refused")
 
     def withdraw(self, records: Iterable[OrderRecord]) -> None:
-        """Ask for each to be cancelled. It stays live until the broker confirms that."""
-        for record in list(records):
+        """Ask for the portfolio's own to be cancelled. Each stays live until the broker confirms that."""
+        for record in [record for record in records if record.portfolio == self.portfolio]:
             if record.broker_id:
                 self.broker.cancel(record.broker_id)
                 if found := self.broker.find(record.client_id):
@@ -86,7 +109,7 @@ class OrderManager:
 
     def _close(self, record: OrderRecord, status: str) -> None:
         self._move(record, status)
-        self.journal.commit(record)
+        self.books.commit(record)
 
     def _move(self, record: OrderRecord, status: str) -> None:
         assert status in TRANSITIONS[record.status], f"{record.client_id}: {record.status} to {status}"
@@ -97,14 +120,15 @@ class OrderManager:
             self.live.pop(record.client_id, None)
         log.info("Order %s is %s", record.client_id, status)
 
-    def _update(self, record: OrderRecord, order: Order) -> None:
-        gained = order.filled_quantity - record.filled_quantity
-        if gained <= 0 and order.status == record.status:
+    def _update(self, record: OrderRecord, order: Order, first_open: date = date.min) -> None:
+        gained, was_abandoned = order.filled_quantity - record.filled_quantity, record.status == "abandoned"
+        status = "abandoned" if was_abandoned and order.status == "open" else order.status
+        if gained <= 0 and status == record.status:
             return
         record.broker_id = order.id
-        self._move(record, order.status)
+        self._move(record, status)
         if gained <= 0:
-            self.journal.commit(record)
+            self.books.commit(record)
             return
         value, fee = order.filled_value - record.filled_value, order.fee - record.fee
         record.filled_quantity, record.filled_value, record.fee = (
@@ -113,25 +137,20 @@ class OrderManager:
             order.fee,
         )
         # A day order fills in its own session, however late the bot hears of it.
-        day = local_day(record.sent_at)
-        at, name = self.now if day == self._today else record.sent_at, record.client_id
-        fill = Fill(
-            f"{name}@{order.filled_quantity}",
-            name,
-            record.account,
-            at,
+        at = self.now if local_day(record.sent_at) == self._today else record.sent_at
+        at = order.filled_at if was_abandoned and order.filled_at else at
+        name, symbol, day = (
+            f"{record.client_id}@{order.filled_quantity}",
             record.symbol,
-            record.side,
-            gained,
-            value,
-            fee,
+            max(local_day(at), first_open),
         )
-        if record.side == "buy":
-            trade(self.book, day, record.symbol, gained, -value - fee)
-        else:
-            trade(self.book, day, record.symbol, -gained, value - fee)
-        self.just_filled.add(record.symbol)
-        self.journal.commit(record, fill, self.book)
+        shares, cash = (gained, -value - fee) if record.side == "buy" else (-gained, value - fee)
+        self.just_filled.add(symbol)
+        self.books.add([Entry(record.account, record.portfolio, day, "trade", symbol, shares, cash, name)])
+        self.books.commit(
+            record,
+            Fill(name, record.client_id, record.portfolio, at, symbol, record.side, gained, value, fee),
+        )
 
 
 def cost_of(buy: OrderRecord) -> Decimal:

@@ -1,173 +1,288 @@
-"""Gathers what a plan needs from the broker and the data, and writes the plan into a run."""
+"""Gathers what a plan needs from the broker and the data, and returns the plan."""
 
-from collections.abc import Collection, Mapping
-from datetime import date, timedelta
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from datetime import timedelta
 from decimal import Decimal
+from typing import NamedTuple
 
-from bot.accounting.book import set_reserve
-from bot.accounting.corporate import names_of
-from bot.accounting.valuation import start_record
-from bot.decision.loader import MarketLoader
-from bot.settings import Settings
-from bot.trading.guards import guard_buys
+from bot.accounting.account import renames_in
+from bot.accounting.remainder import spare_cash
+from bot.formats import count, money
+from bot.trading.guards import guard_buys, within_band
 from bot.trading.plan import plan_trades
-from broker.base import ZERO, Asset, Broker, BrokerUnavailable, Position, Split
+from bot.trading.tick import Tick
+from broker.base import MIN_BUY, ZERO, Asset, BrokerUnavailable, CorporateAction
 from storage.errors import DataUnavailable
 from storage.ledger.decisions import Decision
-from storage.ledger.records import Book, Run
+from storage.ledger.records import (
+    USER,
+    Attribution,
+    BenchmarkQuote,
+    BuyBack,
+    Entry,
+    PlannedTrade,
+    Portfolio,
+    Run,
+)
 from storage.market.market import BENCHMARK, last_closes
+from storage.market.symbols import KNOWN
 
 NO_PRICE = "it has no price"
 QUOTE_WAIT = timedelta(days=4)  # then a stock that is still not quoted waits for the next rebalance
+ATTRIBUTED = timedelta(days=90)  # more than the closes that may be valued again
+
+Quotes = Callable[[Collection[str]], dict[str, Decimal]]
+
+
+class Plan(NamedTuple):
+    run: Run  # with its trades for this session
+    portfolio: Portfolio
+    entries: list[Entry]  # the cash that the portfolio takes from the user's remainder
 
 
 class Planner:
-    """Plans trades for the session `day`. The sessions on either side of it are `as_of` and `next_day`."""
+    """Plans trades for the session that is open or opens next."""
 
-    def __init__(
-        self,
-        broker: Broker,
-        loader: MarketLoader,
-        settings: Settings,
-        book: Book,
-        as_of: date,
-        day: date,
-        next_day: date,
-    ) -> None:
-        self.broker, self.loader, self.settings, self.book = broker, loader, settings, book
-        self.as_of, self.day, self.next_day = as_of, day, next_day
-
-    def in_brokers_spelling(self, decision: Decision) -> tuple[dict[str, float], dict[str, str]]:
-        """Targets and frozen symbols under the names that they are held or can be traded by."""
-        book = self.book
-        names = {s: names_of(s, book) for s in (*decision.targets, *decision.excluded)}
-        doubtful = [name for s in decision.targets if len(names[s]) > 1 for name in names[s]]
-        tradable = (
-            {s for s, asset in self.broker.assets(doubtful).items() if asset.tradable} if doubtful else set()
+    def __init__(self, tick: Tick, quotes: Quotes | None = None) -> None:
+        self.tick, self.broker, self.settings = tick, tick.broker, tick.settings
+        self.holdings, self.day, self._quotes = (
+            tick.balance.shares,
+            tick.session.day,
+            quotes or tick.broker.prices,
         )
 
-        def spelling(symbol: str) -> str:
-            known = names[symbol]
-            if len(known) == 1:
-                return symbol
-            return next((n for group in (book.holdings, tradable) for n in known if n in group), symbol)
-
-        targets: dict[str, float] = {}
+    def plan_decision(self, run: Run, decision: Decision) -> Plan:
+        """The first plan of a rebalance, with the decision's targets under tickers that can be traded."""
+        spelling, targets = self._spellings({*decision.targets, *decision.excluded}), dict[str, float]()
         for symbol, weight in decision.targets.items():
-            targets[spelling(symbol)] = targets.get(spelling(symbol), 0.0) + weight
-        frozen = {spelling(symbol): why for symbol, why in decision.excluded.items()}
-        if len(decision.parts) > 1:
-            for symbol, weight in decision.targets.items():
-                owners = {
-                    p.name: p.share * p.targets[symbol] / weight
-                    for p in decision.parts
-                    if symbol in p.targets
-                }
-                book.owners[spelling(symbol)] = owners
-        else:
-            book.owners = {}
-        return targets, {s: why for s, why in frozen.items() if s in targets or s in book.holdings}
+            targets[spelling[symbol]] = targets.get(spelling[symbol], 0.0) + weight
+        frozen = {spelling[symbol]: why for symbol, why in decision.excluded.items()}
+        run = replace(
+            run,
+            targets=targets,
+            frozen={s: why for s, why in frozen.items() if s in targets or s in self.holdings},
+        )
+        if decision.hold:
+            run = replace(run, scope=[], skipped="The strategy chose to hold, so nothing was traded.")
+        plan = self.plan(run)
+        attributions = self._attributions(decision, spelling)
+        return plan._replace(portfolio=replace(plan.portfolio, attributions=attributions))
 
-    def splits(self, symbols: Collection[str]) -> list[Split]:
-        """Those of this session and the next that the broker may ignore."""
-        if self.broker.applies_actions or not symbols:
+    def coming_actions(self, symbols: Collection[str]) -> list[CorporateAction]:
+        """Those of this session and the next that the broker may ignore. A rename needs no care."""
+        if self.broker.can.apply_actions or not symbols:
             return []
-        return [
-            a for a in self.broker.corporate_actions(symbols, self.day, self.next_day) if isinstance(a, Split)
-        ]
+        listed = self.broker.corporate_actions(symbols, self.day, self.tick.next_day)
+        return [action for action in listed if action.kind != "rename" and action.symbol in symbols]
 
-    def plan(self, run: Run, positions: Mapping[str, Position]) -> None:
-        """Set the run's trades for this session, from the holdings and prices of now."""
-        book, settings = self.book, self.settings
-        symbols = {*run.targets, *book.holdings}
-        prices = self._prices(symbols, run.dry_run)
-        assets = self.broker.assets(symbols if run.scope is None else run.scope)
-        book.prices |= {symbol: float(prices[symbol]) for symbol in book.holdings if symbol in prices}
-        values = {symbol: float(held) * book.prices[symbol] for symbol, held in book.holdings.items()}
-        run.capital = self._set_capital(run, sum(values.values()), positions)
-        if not book.last:
-            start_record(book, self.as_of, run.capital, prices.get(BENCHMARK))
-
+    def plan(self, run: Run) -> Plan:
+        """The run's trades for this session, from the holdings and prices of now."""
+        tick, settings, portfolio = self.tick, self.settings, self.tick.portfolio
+        symbols, is_first = {*run.targets, *self.holdings}, run.kind == "rebalance" and not run.plan_number
+        prices = self._prices(symbols)
+        known = (
+            portfolio.closes | portfolio.prices | {symbol: float(price) for symbol, price in prices.items()}
+        )
+        values = {
+            symbol: float(held) * known.get(symbol, 0.0) for symbol, held in sorted(self.holdings.items())
+        }
+        capital, surplus, entries = self._capital(run, sum(values.values()), is_first)
         if run.kind == "flatten":  # selling all of a holding needs no quote
-            prices = {symbol: Decimal(f"{price:.8g}") for symbol, price in book.prices.items()} | prices
-        splits = [] if run.kind == "flatten" else self.splits(symbols)
-        targets, notes = self._step_around(run, [s.symbol for s in splits if s.day == self.next_day], values)
+            prices = {symbol: Decimal(f"{known.get(symbol, 0):.8g}") for symbol in self.holdings} | prices
         scope = symbols if run.scope is None else symbols.intersection(run.scope)
-        run.frozen |= {s: why for s in scope - run.frozen.keys() if (why := self._obstacle(s, assets))}
-        run.waiting = self._waiting(run, scope - run.frozen.keys(), prices)
-        blocked = {s: run.frozen.get(s, NO_PRICE) for s in scope.intersection([*run.frozen, *run.waiting])}
+        assets = self.broker.assets(scope)
+        frozen = run.frozen | {
+            s: why for s in scope - run.frozen.keys() if (why := self._obstacle(s, assets))
+        }
+        waiting, unpriced = self._unquoted(run, scope - frozen.keys(), prices, is_first)
+        frozen |= dict.fromkeys(unpriced, NO_PRICE)
+        actions = [] if run.kind == "flatten" else self.coming_actions(symbols)
+        ahead = [action for action in actions if action.day > self.day and action.symbol in scope]
+        if (
+            is_first
+            and scope
+            and not ahead
+            and not surplus
+            and self._is_in_band(run, values, capital, frozen)
+        ):
+            why = f"Every weight was within {settings.band:.1%} of its target, so nothing was traded."
+            run, scope, waiting = replace(run, scope=[], skipped=why), set(), []
+        earlier = {} if run.kind != "split" and not run.plan_number and scope else portfolio.buy_back
+        targets, buy_back, notes = self._step_around(run, ahead, earlier, values, capital)
+        blocked = {symbol: frozen.get(symbol, NO_PRICE) for symbol in scope.intersection([*frozen, *waiting])}
         trades = plan_trades(
             targets,
-            book.holdings,
+            self.holdings,
             prices,
-            capital=float(run.capital),
-            frozen={symbol: values.get(symbol, 0.0) for symbol in (symbols - scope).union(blocked)},
+            capital=float(capital),
+            frozen={symbol: values.get(symbol, 0.0) for symbol in sorted((symbols - scope).union(blocked))},
             whole={symbol for symbol, asset in assets.items() if not asset.fractionable},
             buffer=settings.cash_buffer,
             min_trade=settings.min_trade,
         )
-        if any(trade.side == "buy" for trade in trades):
-            ratios = {split.symbol: float(split.ratio) for split in splits if split.day == self.day}
-            trades, guarded = guard_buys(trades, self.loader.market(self.as_of, symbols), self.as_of, ratios)
-            notes |= guarded
-        kept = {symbol: why for symbol, why in run.notes.items() if symbol not in scope}
-        run.notes = (
-            kept
-            | notes
-            | {s: f"{'frozen' if s in values else 'not bought'}: {why}" for s, why in blocked.items()}
+        unbought = {s for s in scope - blocked.keys() - self.holdings.keys() if targets.get(s)}
+        skipped = run.skipped or self._too_small(
+            unbought.difference(t.symbol for t in trades), trades, capital
         )
-        run.legs, run.session, run.plan_number = trades, self.day, run.plan_number + 1
+        if any(trade.side == "buy" for trade in trades):
+            today = [action for action in actions if action.day == self.day]
+            trades, guarded = guard_buys(trades, tick.loader.market(tick.as_of, symbols), tick.as_of, today)
+            notes |= guarded
+        notes = {s: why for s, why in run.notes.items() if s not in scope} | notes
+        notes |= {s: f"{'frozen' if s in values else 'not bought'}: {why}" for s, why in blocked.items()}
+        run = replace(
+            run,
+            plan_number=run.plan_number + 1,
+            session=self.day,
+            capital=capital,
+            surplus=surplus,
+            trades=trades,
+            frozen=frozen,
+            waiting=waiting,
+            notes=notes,
+            skipped=skipped,
+        )
+        portfolio = replace(portfolio, prices={s: known[s] for s in symbols if s in known}, buy_back=buy_back)
+        return Plan(run, portfolio if portfolio.started else self._started(portfolio, prices), entries)
 
-    def _prices(self, symbols: set[str], dry_run: bool) -> dict[str, Decimal]:
-        """A dry run makes do with the last closes while nothing is trading."""
-        wanted = sorted({*symbols, BENCHMARK})
-        if (not dry_run or self.broker.clock().is_open) and (prices := self.broker.prices(wanted)):
-            return prices
-        if not dry_run:
+    def _prices(self, symbols: set[str]) -> dict[str, Decimal]:
+        if not (prices := self._quotes(sorted({*symbols, *self.settings.benchmark_mix}))) and symbols:
             raise BrokerUnavailable(f"No stock has a price on {self.day}, not even {BENCHMARK}.")
-        closes = last_closes(self.loader.market(self.as_of, wanted), wanted, self.as_of)
-        return {symbol: Decimal(f"{close:.8g}") for symbol, close in closes.items()}
+        return prices
 
-    def _set_capital(self, run: Run, invested: float, positions: Mapping[str, Position]) -> Decimal:
-        """The account's cash and the bot's holdings, within the limit. A short sale's proceeds are owed."""
-        book, limit = self.book, self.settings.max_capital
-        owed = -sum((p.quantity * (p.price or ZERO) for p in positions.values() if p.quantity < 0), ZERO)
-        total, reserve = book.cash + Decimal(f"{invested:.2f}"), book.reserve
-        if run.kind == "rebalance" and not run.plan_number:
-            reserve = total - limit if limit else ZERO
-        set_reserve(book, self.day, round(max(owed, reserve), 2))
-        return max(total - book.reserve, ZERO)
+    def _started(self, portfolio: Portfolio, prices: Mapping[str, Decimal]) -> Portfolio:
+        """The record, and the benchmark, begin at the first trade's prices."""
+        quoted = self.settings.benchmark_mix.keys() & prices.keys()
+        market = self.tick.market(quoted, self.tick.as_of)
+        closes = last_closes(market, quoted, self.tick.as_of) if market else {}
+        quotes = {symbol: BenchmarkQuote(float(prices[symbol]), closes.get(symbol)) for symbol in quoted}
+        return replace(portfolio, started=self.day, benchmark_quotes=quotes)
 
-    def _waiting(self, run: Run, wanted: set[str], prices: Mapping[str, Decimal]) -> list[str]:
-        """Stocks that should soon have a quote. One that had no close either is frozen instead."""
+    def _capital(self, run: Run, invested: float, is_first: bool) -> tuple[Decimal, Decimal, list[Entry]]:
+        """What the targets are shares of, the equity beyond that, and the user's cash that joins it.
+
+        A rebalance takes in the account's spare cash, up to `max_capital`. A short sale's proceeds are owed.
+        """
+        tick, limit = self.tick, self.settings.max_capital
+        equity, taken, surplus = tick.balance.cash + Decimal(f"{invested:.2f}"), ZERO, run.surplus
+        if is_first:
+            prices = {symbol: float(held.price) for symbol, held in tick.positions.items() if held.price}
+            spare = max(spare_cash(tick.books.balances[USER], prices.get), ZERO)
+            taken = max(min(spare, limit - equity), ZERO) if limit else spare
+            surplus = max(equity - limit, ZERO) if limit and run.scope is None else ZERO
+        return (
+            max(equity + taken - surplus, ZERO),
+            surplus,
+            tick.books.transfer(run.portfolio, tick.today, taken),
+        )
+
+    def _is_in_band(
+        self, run: Run, values: Mapping[str, float], capital: Decimal, frozen: Collection[str]
+    ) -> bool:
+        if not self.settings.band:
+            return False
+        targets, held = (
+            {s: v for s, v in table.items() if s not in frozen} for table in (run.targets, values)
+        )
+        banned = (name for symbol in self.settings.excluded_symbols for name in KNOWN.names(symbol))
+        is_invested = bool(values) or not any(targets.values())  # small weights must still be bought once
+        return (
+            is_invested
+            and held.keys().isdisjoint(banned)
+            and within_band(targets, held, float(capital), self.settings.band)
+        )
+
+    def _too_small(self, unbought: set[str], trades: list[PlannedTrade], capital: Decimal) -> str | None:
+        if not unbought:
+            return None
+        least = money(max(self.settings.min_trade, MIN_BUY))
+        what = (
+            f"{count(len(unbought), 'stock')} could not be bought"
+            if trades or self.holdings
+            else "Nothing was bought"
+        )
+        return f"{what}: with {money(capital)}, each order would be under {least}, or under one whole share."
+
+    def _unquoted(
+        self, run: Run, wanted: set[str], prices: Mapping[str, Decimal], is_first: bool
+    ) -> tuple[list[str], set[str]]:
+        """Stocks that should soon have a quote, and those with no close either or that waited too long."""
         if not (unquoted := wanted - prices.keys()):
-            return []
-        waiting = sorted(last_closes(self.loader.market(self.as_of, unquoted), unquoted, self.as_of))
-        if run.kind == "rebalance" and not run.plan_number and len(waiting) > max(len(wanted) / 2, 1):
+            return [], set()
+        as_of = self.tick.as_of
+        waiting = sorted(last_closes(self.tick.loader.market(as_of, unquoted), unquoted, as_of))
+        if is_first and len(waiting) > max(len(wanted) / 2, 1):
             raise DataUnavailable(f"{len(waiting)} of the {len(wanted)} stocks to trade have no price yet.")
         if self.day - run.started_at.date() > QUOTE_WAIT:
             waiting = []
-        run.frozen |= dict.fromkeys(unquoted.difference(waiting), NO_PRICE)
-        return waiting
+        return waiting, unquoted.difference(waiting)
 
     def _step_around(
-        self, run: Run, splitting: list[str], values: Mapping[str, float]
-    ) -> tuple[dict[str, float], dict[str, str]]:
-        """Hold nothing over an ex-date, and remember the weight to buy back."""
-        book, targets, notes = self.book, dict(run.targets), {}
-        if run.kind != "split" and run.plan_number == 0:
-            book.aside = {}
-        for symbol in splitting:
-            if run.scope is None or symbol in run.scope:
-                held = values.get(symbol, 0.0) / float(run.capital or 1)
-                weight = targets.pop(symbol, 0.0) or (held if run.kind == "split" else 0.0)
-                targets[symbol] = 0.0
-                if weight:
-                    book.aside[symbol] = (self.next_day, max(weight, book.aside.get(symbol, (None, 0.0))[1]))
-                    notes[symbol] = f"kept out until its split of {self.next_day}"
-        return targets, notes
+        self,
+        run: Run,
+        actions: Collection[CorporateAction],
+        earlier: Mapping[str, BuyBack],
+        values: Mapping[str, float],
+        capital: Decimal,
+    ) -> tuple[dict[str, float], dict[str, BuyBack], dict[str, str]]:
+        """Hold nothing over an ex-date, and remember the weight to buy back if the stock goes on."""
+        targets, buy_back, notes = dict(run.targets), dict(earlier), {}
+        for action in actions:
+            symbol, name = action.symbol, action.kind.replace("_", "-")
+            held = values.get(symbol, 0.0) / float(capital or 1) if run.kind == "split" else 0.0
+            weight, targets[symbol] = run.targets.get(symbol) or held, 0.0
+            if weight and action.ratio:
+                buy_back[symbol] = BuyBack(
+                    action.day, max(weight, earlier[symbol].weight if symbol in earlier else 0)
+                )
+            if weight:
+                notes[symbol] = f"kept out {'until' if action.ratio else 'for'} its {name} of {action.day}"
+        return targets, buy_back, notes
 
     def _obstacle(self, symbol: str, assets: Mapping[str, Asset]) -> str | None:
         if symbol not in assets or not assets[symbol].tradable:
             return "the broker does not trade it"
-        return "the account is short of it" if self.book.others.get(symbol, ZERO) < 0 else None
+        return (
+            "the account is short of it"
+            if self.tick.books.balances[USER].shares.get(symbol, ZERO) < 0
+            else None
+        )
+
+    def _spellings(self, symbols: set[str]) -> dict[str, str]:
+        """Each company's ticker: the one that it is held by, or else one that the broker trades."""
+        renames = renames_in(self.tick.actions)
+        tickers = self.tick.loader.market(self.tick.as_of).tickers.extended(renames)
+        names = {s: found for s in symbols if len(found := tickers.names(s)) > 1}
+        assets = self.broker.assets({name for found in names.values() for name in found}) if names else {}
+        tradable = {symbol for symbol, asset in assets.items() if asset.tradable}
+        # A ticker that the broker retired and trades again has gone to another company.
+        reused = {r.old for r in renames if r.old in tradable and len(KNOWN.names(r.old)) == 1}
+
+        def spelling(symbol: str) -> str:
+            first = KNOWN.today(symbol) if KNOWN.is_reused(symbol) else symbol
+            known = [name for name in (first, *names[symbol]) if name not in reused]
+            return next(
+                (name for group in (self.holdings, tradable) for name in known if name in group), first
+            )
+
+        return {s: spelling(s) if s in names and s not in reused else s for s in symbols}
+
+    def _attributions(self, decision: Decision, spelling: Mapping[str, str]) -> list[Attribution]:
+        """A stock that no part holds any more stays with those that did."""
+        earlier = self.tick.portfolio.attributions
+        if len(decision.parts) == 1 and not (earlier and earlier[-1].shares):
+            return earlier
+        shares = (
+            {s: found for s, found in earlier[-1].shares.items() if s in self.holdings} if earlier else {}
+        )
+        for symbol in decision.targets:
+            stakes = {
+                part.name: part.share * part.targets[symbol]
+                for part in decision.parts
+                if symbol in part.targets
+            }
+            if total := sum(stakes.values()):
+                shares[spelling[symbol]] = {name: stake / total for name, stake in stakes.items()}
+        old = sum(attribution.day < self.day - ATTRIBUTED for attribution in earlier)
+        return [*earlier[max(old - 1, 0) :], Attribution(self.day, shares if len(decision.parts) > 1 else {})]

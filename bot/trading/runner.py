@@ -1,23 +1,23 @@
-"""Moves runs through their states: planned, selling, buying, done; or partial, paused, halted, superseded."""
+"""Takes a portfolio's runs through their states."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Literal
 
 from structlog.contextvars import bind_contextvars
 
 from bot.trading.execute import Execution
-from bot.trading.planner import NO_PRICE
+from bot.trading.planner import NO_PRICE, Plan, Planner
+from bot.trading.runs import WORKING, moved
 from bot.trading.tick import Tick
-from storage.ledger.records import Notice, Period, Run
+from storage.ledger.records import Notice, Record, Run
 
-# After this an open order is cancelled and tried again, so that it holds up no other for ever.
-PATIENCE = timedelta(minutes=30)
-WORKING = ("selling", "buying")
-TITLES = {"rebalance": "Rebalance", "flatten": "Flatten", "split": "Step around a split"}
 Status = Literal[
     "working", "done", "planned", "not_due", "market_closed", "paused", "partial", "deferred", "halted"
 ]
+# After this an open order is cancelled and tried again, so that it holds up no other for ever.
+PATIENCE = timedelta(minutes=30)
+TITLES = {"rebalance": "Rebalance", "flatten": "Flatten", "split": "Step around a corporate action"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Outcome:
 
     @property
     def needs_attention(self) -> bool:
-        return self.status in ("partial", "deferred", "halted")
+        return self.status in ("working", "partial", "deferred", "halted")
 
 
 class Runner:
@@ -39,18 +39,16 @@ class Runner:
 
     def retire(self, *, paused: bool, due: bool) -> list[Run]:
         """Supersede the unfinished runs that events have overtaken, and return the rest."""
-        runs = self.journal.unfinished_runs(self.tick.book.account)
+        runs = self.journal.unfinished_runs(self.tick.portfolio.id)
         flattening = paused and any(run.kind == "flatten" for run in runs)
         overtaken = {
             "flatten": lambda run: not paused,
             "rebalance": lambda run: due or flattening,
             "split": lambda run: run.period.start != self.tick.today or flattening,
         }
-        for run in runs:
-            if overtaken[run.kind](run):
-                run.state, run.finished_at = "superseded", self.tick.now
-                self.journal.commit(run)
-        return [run for run in runs if run.state != "superseded"]
+        ended = [run for run in runs if overtaken[run.kind](run)]
+        self.tick.commit(*(moved(run, "superseded", finished_at=self.tick.now) for run in ended))
+        return [run for run in runs if run not in ended]
 
     def can_work(self, run: Run) -> bool:
         if run.session == self.tick.today:
@@ -60,19 +58,24 @@ class Runner:
     def _quoted(self, run: Run) -> bool:
         return bool(run.waiting and self.tick.broker.prices(run.waiting))
 
-    def start_split(self, *, buy_back: bool) -> Run | None:
-        """A run that sells what splits next session, and buys back what was sold for an earlier split."""
-        tick, book = self.tick, self.tick.book
-        splits = tick.planner.splits(book.holdings)
+    def step_around(self, *, buy_back: bool) -> Run | None:
+        """A run that sells what has a corporate action next session, and buys back what was sold for one."""
+        tick, portfolio = self.tick, self.tick.portfolio
         targets = {
-            symbol: weight for symbol, (day, weight) in book.aside.items() if buy_back and day <= tick.today
+            s: sold.weight for s, sold in portfolio.buy_back.items() if buy_back and sold.day <= tick.today
         }
-        targets |= {split.symbol: 0.0 for split in splits if split.day > tick.today}
-        last = self.journal.last_run(book.account, "split") if targets else None
+        targets |= {
+            a.symbol: 0.0 for a in Planner(tick).coming_actions(tick.balance.shares) if a.day > tick.today
+        }
+        last = self.journal.last_run(portfolio.id, "split") if targets else None
         if not targets or (last and last.period.start == tick.today):
             return None
-        run = tick.new_run("split", Period(tick.today, tick.today), targets)
-        run.scope = sorted(targets)
+        return tick.new_run("split", targets, scope=sorted(targets))
+
+    def start(self, plan: Plan, *records: Record) -> Run:
+        run = moved(plan.run, "selling")
+        self.tick.books.add(plan.entries)
+        self.tick.commit(run, plan.portfolio, *records)
         return run
 
     def work(self, run: Run) -> Outcome:
@@ -89,17 +92,14 @@ class Runner:
         if run.state not in WORKING or not on_plan:
             if manager.live or not tick.reconciled:
                 return Outcome("working", run=run)
-            if not on_plan:
-                if run.plan_number:
-                    run.scope = self._execution(run).unfinished()
-                tick.planner.plan(run, tick.positions)
-            run.state = "selling"
-            self.journal.commit(run, tick.book)
+            if run.plan_number and not on_plan:
+                run = replace(run, scope=self._execution(run).unfinished())
+            run = self.start(Plan(run, tick.portfolio, []) if on_plan else Planner(tick).plan(run))
         execution = self._execution(run)
-        return self._conclude(run, execution) if execution.step() else Outcome("working", run=run)
+        return self._conclude(execution) if execution.step() else Outcome("working", run=execution.run)
 
     def wind_down(self, runs: list[Run]) -> Outcome | None:
-        """No run may trade now: cancel what is open, then conclude any run that was under way."""
+        """No run may trade now: cancel what is open, and then conclude any run that was under way."""
         self.manager.withdraw(self.manager.live.values())
         if self.manager.live:
             if self.tick.clock.is_open:
@@ -109,51 +109,69 @@ class Runner:
             )
         if not self.tick.reconciled:
             return Outcome("working")
-        outcomes = [self._conclude(run, self._execution(run)) for run in runs if run.state in WORKING]
+        outcomes = [self._conclude(self._execution(run)) for run in runs if run.state in WORKING]
         return outcomes[-1] if outcomes else None
 
     def stop(self, state: Literal["paused", "halted"], why: str) -> Outcome:
         """Cancel what is open and leave unfinished runs to be planned again, toward the same targets."""
-        for run in self.journal.unfinished_runs(self.tick.book.account):
+        tick = self.tick
+        for run in self.journal.unfinished_runs(tick.portfolio.id):
             if run.state in WORKING:
-                run.state = state
-                self.journal.commit(run)
+                notice = tick.alerts.notice(
+                    "run", f"{TITLES[run.kind]} of {run.session}: {state}", why, run_id=run.id
+                )
+                tick.commit(moved(run, state), notice)
         self.manager.withdraw(self.manager.live.values())
-        if (pause := self.journal.pause()) and pause.by_guard:
-            self.journal.commit(*self.tick.alerts.open("guard", "Trading is halted", why))
+        if (pause := tick.pause) and pause.by_guard:
+            tick.commit(*tick.alerts.open("guard", "Trading is halted", why))
         return Outcome(state, why)
 
     def _execution(self, run: Run) -> Execution:
         return Execution(run, self.manager, self.tick.settings.min_trade)
 
-    def _conclude(self, run: Run, execution: Execution) -> Outcome:
-        tick, book = self.tick, self.tick.book
+    def _conclude(self, execution: Execution) -> Outcome:
+        tick, run = self.tick, execution.run
         if halt := tick.synchronise():
             return self.stop("halted", halt)
-        unfinished = execution.unfinished()
+        unfinished, notes, frozen, portfolio = (
+            execution.unfinished(),
+            dict(run.notes),
+            dict(run.frozen),
+            tick.portfolio,
+        )
         for order in execution.refusals():
-            run.notes[order.symbol] = f"refused: {order.refusal}"
-            if order.lasting and order.side == "sell":
-                run.frozen[order.symbol] = f"the broker refuses to sell it ({order.refusal})"
-        run.state, run.finished_at = "partial" if unfinished else "done", tick.now
+            notes[order.symbol] = f"refused: {order.refusal}"
+            if order.permanent and order.side == "sell":
+                frozen[order.symbol] = f"the broker refuses to sell it ({order.refusal})"
+        run = moved(
+            run, "partial" if unfinished else "done", finished_at=tick.now, notes=notes, frozen=frozen
+        )
         if run.kind == "split" and not unfinished:
-            book.aside = {symbol: entry for symbol, entry in book.aside.items() if entry[0] > tick.today}
-        detail = f"Left for later: {', '.join(unfinished)}." if unfinished else ""
+            portfolio = replace(
+                portfolio, buy_back={s: b for s, b in portfolio.buy_back.items() if b.day > tick.today}
+            )
+        detail = f"Left for later: {', '.join(unfinished)}." if unfinished else run.skipped or ""
         title = f"{TITLES[run.kind]} of {run.session}: {run.state}"
-        notice = tick.alerts.notice("run", title, detail, run_id=run.id)
-        self.journal.commit(run, book, notice, *self._frozen_alerts(run))
-        return Outcome(run.state, detail, run)
+        told = [] if self._is_routine(run) else [tick.alerts.notice("run", title, detail, run_id=run.id)]
+        tick.commit(run, portfolio, *told, *self._frozen_alerts(run))
+        return Outcome("partial" if unfinished else "done", detail, run)
+
+    def _is_routine(self, run: Run) -> bool:
+        """Of rebalances that come more often than weekly, only a week's first is told if all goes well."""
+        (start, end), week = run.period, self.tick.today.isocalendar()[:2]
+        is_frequent = run.kind == "rebalance" and end - start < timedelta(days=4)
+        is_first = self.tick.portfolio.started == run.session or self.tick.as_of.isocalendar()[:2] != week
+        refused = any(note.startswith("refused") for note in run.notes.values())
+        return is_frequent and run.state == "done" and not is_first and not refused
 
     def _frozen_alerts(self, run: Run) -> list[Notice]:
-        alerts, holdings = self.tick.alerts, self.tick.book.holdings
+        alerts, holdings = self.tick.alerts, self.tick.balance.shares
         frozen = {
             s: why for s, why in (dict.fromkeys(run.waiting, NO_PRICE) | run.frozen).items() if s in holdings
         }
         notices = []
         for symbol, why in frozen.items():
-            advice = (
-                f"It is neither bought nor sold. If it is gone for good, run `kellybot write-off {symbol}`."
-            )
+            advice = "It is neither bought nor sold for now. After ten sessions with no price it is settled."
             notices += alerts.open(f"frozen:{symbol}", f"{symbol} is frozen: {why}", advice)
         for key in alerts.keys("frozen:") if run.kind != "split" else ():
             if (symbol := key.removeprefix("frozen:")) not in frozen:

@@ -1,53 +1,95 @@
-"""One call of the trader: the broker's time, and the journal's book reconciled with the broker."""
+"""One call of the trader: the broker's time, and a portfolio's books brought up to it."""
 
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
 from secrets import token_hex
-from typing import Literal
+from typing import Any, cast
 
-from bot.accounting.book import held_lately
-from bot.accounting.reconcile import Mismatch, Reconciliation, check_account
-from bot.accounting.valuation import value_closes
+from bot.accounting import news
+from bot.accounting.account import first_open_day, payments_since, reconcile_account, renames_in
+from bot.accounting.basis import Anchor, misscaled
+from bot.accounting.books import OPEN_SESSIONS, Books
+from bot.accounting.evidence import read_actions
+from bot.accounting.halts import Halt, check_account
+from bot.accounting.reconcile import Statement
+from bot.accounting.valuation import Prices, value_closes
 from bot.alerts import Alerts
 from bot.decision.loader import MarketLoader
 from bot.settings import Settings
 from bot.trading import schedule
 from bot.trading.guards import watch_drawdown
 from bot.trading.orders import OrderManager
-from bot.trading.planner import Planner
-from broker.base import Account, Broker, Clock, Order, Position
+from broker.base import Account, Broker, Clock, Order, Position, Simulator
 from storage.errors import DataUnavailable
 from storage.ledger.journal import Journal
-from storage.ledger.records import Book, Period, Run
+from storage.ledger.records import (
+    MAIN,
+    AccountState,
+    Balance,
+    Equity,
+    Pause,
+    Period,
+    Portfolio,
+    Record,
+    Run,
+    RunKind,
+)
 from storage.market.calendar import local_day
 from storage.market.market import Market
+
+DAY = timedelta(days=1)
 
 
 class AccountChanged(Exception):
     """The keys now lead to another account, which has a record of its own."""
 
 
+@dataclass
+class Context:
+    """What a portfolio trades with. Live, replay and backtest differ only in what is put here."""
+
+    broker: Broker
+    journal: Journal
+    loader: MarketLoader
+    settings: Settings
+    name: str = MAIN
+    valued_on: Market | None = None  # the data that the open closes were last valued with
+    misscaled: Mapping[str, Anchor] = field(default_factory=dict)  # in that data
+
+
 class Tick:
-    def __init__(
-        self,
-        broker: Broker,
-        journal: Journal,
-        loader: MarketLoader,
-        settings: Settings,
-        account: str,
-        clock: Clock,
-    ) -> None:
-        self.broker, self.journal, self.loader, self.settings = broker, journal, loader, settings
+    def __init__(self, context: Context, account: str, clock: Clock) -> None:
+        self.context, self.broker, self.journal = context, context.broker, context.journal
+        self.loader, self.settings = context.loader, context.settings
         self.clock, self.now, self.today = clock, clock.now, local_day(clock.now)
-        last, self.session, following = schedule.around(self.now, broker.sessions)
-        self.as_of = last.day
-        self.book = journal.book(account) or Book(account, broker.account().cash, self.now)
-        self.manager = OrderManager(broker, journal, self.book, self.now)
-        self.alerts = Alerts(journal, self.now)
-        self.planner = Planner(
-            broker, loader, settings, self.book, self.as_of, self.session.day, following.day
+        last, self.session, following = schedule.around(self.now, self.broker.sessions)
+        self.as_of, self.next_day = last.day, following.day
+        # A new account's whole past is looked at, to see whether another bot has traded it.
+        long_ago = self.now.replace(year=2000, month=1, day=1)
+        self.state = self.journal.account_state(account) or AccountState(
+            account, self.today, self.now, long_ago, {}, []
         )
+        self.actions = read_actions(self.state.actions)
+        self.loader.follow(renames_in(self.actions))
+        self.portfolio = next(
+            (found for found in self.journal.portfolios(account) if found.name == context.name),
+            Portfolio(account, context.name, account),
+        )
+        self.books = Books(self.journal, account)
+        self.alerts = Alerts(self.journal, self.now, self.portfolio.id)
+        self.manager = OrderManager(self.broker, self.books, self.portfolio.id, self.now)
         self.positions: dict[str, Position] = {}
         self.reconciled = False
         self.data_error: DataUnavailable | None = None  # met while valuing; it stops no sale
+
+    @property
+    def balance(self) -> Balance:
+        return self.books.balances[self.portfolio.id]
+
+    @property
+    def pause(self) -> Pause | None:
+        return self.journal.pause(self.portfolio.id)
 
     @property
     def may_trade(self) -> bool:
@@ -58,69 +100,140 @@ class Tick:
             early or self.now >= schedule.trading_starts(self.session, self.settings.trade_time)
         )
 
+    def commit(self, *records: Record) -> None:
+        self.portfolio = next((record for record in records if isinstance(record, Portfolio)), self.portfolio)
+        self.books.commit(*records)
+
     def new_run(
-        self, kind: Literal["rebalance", "flatten", "split"], period: Period, targets: dict[str, float]
+        self, kind: RunKind, targets: dict[str, float], period: Period | None = None, **rest: Any
     ) -> Run:
-        return Run(
-            token_hex(4), self.book.account, kind, period, self.now, targets, settings=self.settings.public()
-        )
+        period, rest = period or Period(self.today, self.today), {"settings": self.settings.public()} | rest
+        return Run(token_hex(4), self.state.id, self.portfolio.id, kind, period, self.now, targets, **rest)
 
     def look(self) -> tuple[Account, list[Order]]:
         """Update the bot's orders. Returns the account as it is after them, and everyone else's orders."""
-        foreign, account = self.manager.refresh(), self.broker.account()
-        if account.id != self.book.account:
+        foreign = self.manager.refresh(self.state.watch_from, first_open_day(self.state))
+        account = self.broker.account()
+        if account.id != self.state.id:
             raise AccountChanged
+        self.manager.give_up(self._ended_by(), self.alerts)
         return account, foreign
 
     def synchronise(self, *, accept: bool = False) -> str | None:
-        """Settle orders, reconcile, and record any new closes. Returns why trading must halt, if it must."""
+        """Settle orders, reconcile, and value the closes. Returns why trading must halt, if it must."""
         account, foreign = self.look()
         try:
-            check_account(account, foreign, self.book)
+            check_account(account, foreign, self.books)
             if self.manager.live:  # cash and quantities are still moving
                 return None
-            market = self._market()
-            check = Reconciliation(
+            self.positions, payments = (
+                self.broker.positions(),
+                self.broker.payments(payments_since(self.state)),
+            )
+            statement = Statement(
+                self.now, account.cash, self.positions, foreign, payments, self.manager.just_filled
+            )
+            found = reconcile_account(
+                self.books,
+                self.state,
                 self.broker,
-                self.book,
-                self.manager.just_filled,
-                self.alerts,
-                market,
-                self.as_of,
-                bool(self.settings.max_capital),
+                statement,
+                self.market,
+                as_of=self.as_of,
+                next_session=self.session.day,
+                main=self.portfolio.id,
+                takes_all=not self.settings.max_capital,
+                accept=accept,
             )
-            check.run(account.cash, foreign, accept=accept)
-            self.journal.commit(self.book, *check.notices)
-        except Mismatch as mismatch:
-            self.journal.commit(*self.alerts.open(f"halt:{mismatch.key}", mismatch.title, mismatch.text))
-            return str(mismatch)
-        self.positions, self.reconciled = check.positions, True
+        except Halt as halt:
+            self.journal.commit(*self.alerts.open(f"halt:{halt.key}", halt.title, halt.text))
+            return str(halt)
+        start, self.state, self.actions = first_open_day(self.state), found.state, found.actions
+        self.books.add(found.entries)
+        self.loader.follow(renames_in(self.actions))
+        notices = news.account_notices(
+            self.books, found.entries, self.actions, start, self._alerts_of, self.portfolio.id
+        )
         for key in self.alerts.keys("halt:"):
-            self.journal.commit(*self.alerts.resolve(key, "The halt is over"))
-        # On an ex-date, older closes may be on either basis: they wait for that day's own.
-        split_today = any(key.split()[1] > self.as_of.isoformat() for key in self.book.splits)
-        if market and self._has_closes_to_record() and not split_today:
-            self._record_closes(market)
+            notices += self.alerts.resolve(key, "The halt is over")
+        for key in self.alerts.keys("frozen:"):
+            notices += [] if key.removeprefix("frozen:") in self.balance.shares else self.alerts.resolve(key)
+        self.commit(self.state, *notices, *self._value())
+        self.reconciled = True
         return None
 
-    def _has_closes_to_record(self) -> bool:
-        return bool(self.book.last and self.book.last.day < self.as_of)
-
-    def _market(self) -> Market | None:
-        book = self.book
-        if book.last and (
-            self._has_closes_to_record() or (book.holdings and not self.broker.applies_actions)
-        ):
-            symbols = {book.renames.get(symbol, symbol) for symbol in held_lately(book)}
-            try:
-                return self.loader.market(self.as_of, symbols, since=book.last.day)
-            except DataUnavailable as error:
-                self.data_error = error
-        return None
-
-    def _record_closes(self, market: Market) -> None:
-        if rows := value_closes(self.book, market, self.as_of, self.broker.applies_actions):
-            paused = self.journal.pause() is not None
-            self.journal.commit(
-                *rows, *watch_drawdown(self.book, rows, self.settings, self.alerts, paused), self.book
+    def _value(self) -> list[Record]:
+        """The new closes, those that have changed, and what follows from them."""
+        portfolio, held, old = self.portfolio, self.balance.shares, self._open_closes()
+        records: list[Record] = []
+        if old is not None:
+            base, stored = old
+            since = base.day + DAY if base else portfolio.started
+            assert since
+            entries = [e for e in self.books.entries(since) if e.portfolio == portfolio.id]
+            symbols = {*held, *(entry.symbol for entry in entries if entry.symbol)}
+            anchored = [min(self.state.anchors[symbol]) for symbol in symbols & self.state.anchors.keys()]
+            market = self.market(symbols, min([since, *anchored]))
+            valued = market and value_closes(
+                portfolio,
+                self.balance,
+                entries,
+                base,
+                Prices(market, self._anchors(market), self.actions),
+                self.as_of,
+                self.settings.benchmark_mix,
+                self.broker.can.pay_dividends,
             )
+            self.context.valued_on = market
+            if valued and (not stored or valued.rows[-1].day >= stored[-1].day):
+                changed = [row for row in valued.rows if row not in stored]
+                is_new = (
+                    not stored or valued.rows[-1].day > stored[-1].day or valued.closes != portfolio.closes
+                )
+                prices = portfolio.prices | valued.closes if is_new else portfolio.prices
+                portfolio = replace(portfolio, prices=prices, closes=valued.closes, weights=valued.weights)
+                portfolio, alarms = watch_drawdown(
+                    portfolio, valued.rows, self.journal, self.settings, self.alerts
+                )
+                records = [*changed, *news.restatement_notice(stored, changed, self.alerts), *alarms]
+        quoted = {s: float(price) for s in held if s in self.positions and (price := self.positions[s].price)}
+        return [
+            *records,
+            replace(portfolio, prices={s: p for s, p in portfolio.prices.items() if s in held} | quoted),
+        ]
+
+    def _anchors(self, market: Market) -> Mapping[str, Anchor]:
+        """A simulator follows the vendor's scale, so its anchors matter only while the vendor errs."""
+        if not self.broker.can.apply_actions:
+            return self.state.anchors
+        if market is not self.context.valued_on:
+            self.context.misscaled = misscaled(market, cast(Simulator, self.broker).anchors(), self.actions)
+        return self.context.misscaled
+
+    def _open_closes(self) -> tuple[Equity | None, list[Equity]] | None:
+        """The last close that stands, and those after it that must be valued again. None if all are done."""
+        if not self.portfolio.started or self.portfolio.started > self.as_of:
+            return None
+        stored = self.journal.closes(self.portfolio.id, OPEN_SESSIONS + 1)
+        first = max(self.state.opened, stored[1].day if len(stored) > OPEN_SESSIONS else date.min)
+        # While the data is the same, only entries that are dated back can change a close.
+        if stored and self.broker.can.apply_actions and self.context.valued_on is self.market((), self.as_of):
+            first = max(first, min([stored[-1].day + DAY, *(entry.day for entry in self.books.added)]))
+            if first > self.as_of:
+                return None
+        standing = [row for row in stored if row.day < first]
+        return standing[-1] if standing else None, stored[len(standing) :]
+
+    def market(self, symbols: Collection[str], since: date) -> Market | None:
+        try:
+            return None if self.data_error else self.loader.market(self.as_of, symbols, since=since)
+        except DataUnavailable as error:
+            self.data_error = error
+            return None
+
+    def _alerts_of(self, portfolio: str) -> Alerts:
+        return Alerts(self.journal, self.now, portfolio)
+
+    def _ended_by(self) -> datetime:
+        """Day orders sent before this are dead. A broker gets a few minutes after the close to say so."""
+        return schedule.around(self.now - schedule.CUTOFF, self.broker.sessions)[0].close

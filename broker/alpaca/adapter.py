@@ -18,14 +18,14 @@ from broker.base import (
     Account,
     Asset,
     BrokerError,
+    Capabilities,
     Clock,
+    CorporateAction,
     Order,
     OrderRequest,
     Payment,
     Position,
-    Rename,
     Session,
-    Split,
 )
 
 CACHE_SECONDS = 3600  # delistings and closures come at short notice
@@ -38,7 +38,7 @@ class AlpacaBroker:
     """`timeout` is in seconds. `sleep` and `monotonic` time the back-off, the pacing and the caches."""
 
     fee_rate = ZERO
-    applies_actions = False
+    can = Capabilities(pay_dividends=False, apply_actions=False, serve_others=True)
 
     def __init__(
         self,
@@ -138,7 +138,7 @@ class AlpacaBroker:
         found = {payment.id: payment for payment in all_pages(fetch) if payment.day >= since}
         return sorted(found.values(), key=lambda payment: payment.day)
 
-    def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[Split | Rename]:
+    def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[CorporateAction]:
         return self._data.corporate_actions(symbols, start, end)
 
     def _refuse_if_read_only(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from broker.alpaca import wire
 from broker.alpaca.api import Api, Declined, all_pages
 from broker.alpaca.transport import Pacer, Transport
-from broker.base import AccessDenied, Rename, Split
+from broker.base import AccessDenied, CorporateAction
 
 SYMBOLS_PER_REQUEST = 200
 ACTIONS_PAGE = 1000
@@ -66,8 +66,8 @@ class DataHost:
             return self.bars(symbols, start, adjustment)
         return found, self._feed
 
-    def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[Split | Rename]:
-        def fetch(symbols: str) -> list[Split | Rename]:
+    def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[CorporateAction]:
+        def fetch(symbols: str) -> list[CorporateAction]:
             return all_pages(
                 partial(
                     self.api.get,
@@ -86,11 +86,13 @@ class DataHost:
             found = {action for batch in _in_batches(fetch, symbols) for action in batch}
         except (AccessDenied, Declined) as error:
             # A plan without this list must still trade; the market data reveals a split that was missed.
-            log.warning("Alpaca lists no corporate actions, so splits cannot be stepped around: %s", error)
+            log.warning("Alpaca lists no corporate actions, so none can be stepped around: %s", error)
             return []
         wanted = (action for action in found if start <= action.day <= end)
         # A split is listed under the symbol that a rename on the same day ends.
-        return sorted(wanted, key=lambda action: (action.day, isinstance(action, Rename), action))
+        return sorted(
+            wanted, key=lambda action: (action.day, action.kind == "rename", action.symbol, action.ratio)
+        )
 
 
 def pause(seconds: float) -> None:

@@ -16,15 +16,14 @@ from broker.base import (
     Account,
     Asset,
     Clock,
+    CorporateAction,
     Order,
     OrderRefused,
     OrderRequest,
     OrderStatus,
     Payment,
     Position,
-    Rename,
     Session,
-    Split,
     floor_cents,
     floor_shares,
 )
@@ -50,7 +49,10 @@ PAYMENT_KINDS: dict[str, Literal["dividend", "fee", "transfer"]] = {
     **dict.fromkeys(FEES, "fee"),
     **dict.fromkeys(TRANSFERS, "transfer"),
 }
-ACTION_TYPES = ("forward_split", "reverse_split", "stock_dividend", "name_change")
+ACTION_TYPES = (
+    *("forward_split", "reverse_split", "stock_dividend", "name_change", "spin_off"),
+    *("cash_merger", "stock_merger", "stock_and_cash_merger", "worthless_removal"),
+)
 # Error codes are shared between unrelated refusals, so only the message tells them apart.
 TEMPORARY_REFUSALS = ("insufficient", "wash trade", "position intent", "halt", "market hours")
 PERMANENT_REFUSALS = ("not found", "not active", "not tradable", "not fractionable", "must be >=")
@@ -183,6 +185,7 @@ def order(row: Row) -> Order:
         filled_value=(quantity * price).quantize(CENT),  # cash moves in cents
         fee=ZERO,
         submitted_at=submitted_at(row),
+        filled_at=_moment(row["filled_at"]) if row.get("filled_at") else None,
     )
 
 
@@ -192,25 +195,51 @@ def payment(row: Row) -> Payment | None:
     if not kind or row.get("status") == "canceled" or not amount:
         return None
     day = _day(row.get("date") or row["created_at"])
-    return Payment(row["id"], day, kind, amount, to_yahoo(row.get("symbol") or "") or None)
+    return Payment(row["id"], day, kind, amount, _symbol(row, "symbol"), _positive(row.get("qty")))
 
 
-def corporate_actions(reply: Row) -> Iterator[Split | Rename]:
+def corporate_actions(reply: Row) -> Iterator[CorporateAction]:
     """An announcement that is still incomplete is left for a later day."""
     groups = reply["corporate_actions"] or {}
     for kind in ACTION_TYPES:
         for row in groups.get(f"{kind}s") or ():
-            symbol = to_yahoo(row.get("symbol") or row.get("old_symbol") or "")
-            day = row.get("ex_date") or row.get("process_date")
-            if not (symbol and day):
-                continue
-            new, old, extra = (_positive(row.get(name)) for name in ("new_rate", "old_rate", "rate"))
-            if new and old and new != old:
-                yield Split(symbol, _day(day), new / old)
-            elif extra:
-                yield Split(symbol, _day(day), 1 + extra)
-            if (new_symbol := to_yahoo(row.get("new_symbol") or symbol)) != symbol:
-                yield Rename(symbol, _day(day), new_symbol)
+            symbol = _symbol(row, "symbol", "old_symbol", "source_symbol", "acquiree_symbol")
+            if symbol and (day := row.get("ex_date") or row.get("effective_date") or row.get("process_date")):
+                yield from _actions(kind, symbol, _day(day), row)
+
+
+def _actions(kind: str, symbol: str, day: date, row: Row) -> Iterator[CorporateAction]:
+    def per_share(new: str, old: str) -> Decimal:
+        return (_positive(row.get(new)) or ZERO) / (_positive(row.get(old)) or 1)
+
+    other, rate = _symbol(row, "new_symbol", "acquirer_symbol"), _positive(row.get("rate"))
+    if kind == "worthless_removal":
+        yield CorporateAction(symbol, day, "removal")
+    elif kind == "cash_merger":
+        if rate:
+            yield CorporateAction(symbol, day, "merger", cash=rate)
+    elif kind.endswith("merger"):
+        if other and (ratio := per_share("acquirer_rate", "acquiree_rate")):
+            cash = per_share("cash_rate", "acquiree_rate")
+            if other == symbol:  # the merged company goes on under this ticker
+                yield CorporateAction(symbol, day, "merger", ratio, cash=cash)
+            else:
+                yield CorporateAction(symbol, day, "merger", ZERO, other, ratio, cash)
+    elif kind == "spin_off":
+        if other and (ratio := per_share("new_rate", "source_rate")):
+            yield CorporateAction(symbol, day, "spin_off", Decimal(1), other, ratio)
+    else:
+        # A stock dividend's rate is sometimes the new shares and sometimes the total: prices decide.
+        ratios = [1 + rate, rate] if rate and rate > 1 else [1 + rate] if rate else []
+        for ratio in ratios or [per_share("new_rate", "old_rate")]:
+            if ratio not in (0, 1):
+                yield CorporateAction(symbol, day, "split", ratio)
+        if other and other != symbol:
+            yield CorporateAction(symbol, day, "rename", ZERO, other, Decimal(1))
+
+
+def _symbol(row: Row, *names: str) -> str | None:
+    return next((to_yahoo(row[name]) for name in names if row.get(name)), None)
 
 
 def _is_stock(row: Row) -> bool:

@@ -4,6 +4,7 @@ from bisect import bisect_left, insort
 from collections.abc import Callable, Collection
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from itertools import takewhile
 from operator import attrgetter
 
 from broker.base import (
@@ -13,28 +14,28 @@ from broker.base import (
     Account,
     Asset,
     Clock,
+    CorporateAction,
     Order,
     OrderRefused,
     OrderRequest,
     Payment,
     Position,
-    Rename,
     Session,
-    Split,
     floor_shares,
 )
-from broker.simulated.account import (
-    Drag,
+from broker.simulated.account import Close, SimulatedAccount, Store, load_account, save_account
+from broker.simulated.settlement import (
+    CORRECTABLE,
+    DAY,
     MarketData,
-    SimulatedAccount,
-    Store,
-    load_account,
-    save_account,
-    settle,
+    Settlement,
+    Terms,
+    deposit,
+    turn_into_cash,
 )
 
 ANY_STOCK = Asset(tradable=True, fractionable=True)
-NO_DRAG = Drag()
+FREE = Terms()
 QUOTE_LIFE = timedelta(seconds=60)
 WEEK = timedelta(days=7)
 PAID_ON = attrgetter("day")
@@ -43,26 +44,22 @@ PAID_ON = attrgetter("day")
 class SimulatedBroker:
     """Fills at the market's price at once. With a `store`, every change is saved before it is reported."""
 
-    applies_actions = True
-
     def __init__(
         self,
         market: MarketData,
         now: Callable[[], datetime],
         *,
         cash: Decimal,
-        cost_bps: Decimal = ZERO,
-        drag: Drag = NO_DRAG,
+        terms: Terms = FREE,
         account_id: str = "simulated",
         store: Store | None = None,
     ) -> None:
-        self.fee_rate = cost_bps / 10_000
-        self._market, self._now, self._drag, self._id, self._store = market, now, drag, account_id, store
-        self._state, self._orders, self._payments = load_account(store, account_id) or (
-            SimulatedAccount(cash),
-            {},
-            [],
-        )
+        self.fee_rate, self.can = terms.cost_bps / 10_000, terms.can
+        self._market, self._now, self._terms, self._id, self._store = market, now, terms, account_id, store
+        closed = self._last_close(now())
+        new = SimulatedAccount(cash, {}, {}, closed, closed, self._next_session(closed), {}, {}, [])
+        self._state, orders, self._payments = load_account(store, account_id) or (new, [], [])
+        self._orders = {order.id: order for order in orders}
         self._seen: datetime | None = None  # the instant that the state is up to date for
         self._session: Session | None = None  # the one that is open at that instant
         self._quotes: dict[str, Decimal] = {}
@@ -89,7 +86,8 @@ class SimulatedBroker:
         return positions
 
     def assets(self, symbols: Collection[str]) -> dict[str, Asset]:
-        return dict.fromkeys(self._market.known(symbols), ANY_STOCK)
+        """Anything may be asked for: an order finds out whether it has a price."""
+        return dict.fromkeys(symbols, ANY_STOCK)
 
     def prices(self, symbols: Collection[str]) -> dict[str, Decimal]:
         now = self._now()
@@ -135,10 +133,39 @@ class SimulatedBroker:
         self._catch_up()
         return self._payments[bisect_left(self._payments, since, key=PAID_ON) :]
 
-    def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[Split | Rename]:
-        """Only splits that changed its quantities: the market's other splits are already in the prices."""
+    def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[CorporateAction]:
         self._catch_up()
-        return [s for s in self._state.splits if s.symbol in symbols and start <= s.day <= end]
+        if not self.can.apply_actions:
+            return self._market.announcements(symbols, start, end)
+        return sorted((a for a in self._state.actions if start <= a.day <= end), key=PAID_ON)
+
+    def anchors(self) -> dict[str, dict[date, float]]:
+        return self._state.anchors
+
+    def settle_holding(self, symbol: str, price: Decimal) -> None:
+        self._catch_up()
+        traded = (order.submitted_at.date() for order in self._orders.values() if order.symbol == symbol)
+        day = max([self._state.settled, *traded]) + DAY  # an action applies to what was held the night before
+        turn_into_cash(self._state, CorporateAction(symbol, day, "delisting", cash=price))
+        save_account(self._store, self._id, self._state, [])
+
+    def _last_close(self, now: datetime) -> date:
+        return [s.day for s in self.sessions(now.date() - 2 * WEEK, now.date()) if s.close <= now][-1]
+
+    def _next_session(self, day: date) -> date:
+        return self.sessions(day + DAY, day + 2 * WEEK)[0].day
+
+    def _settle(self, now: datetime, through: date) -> list[Payment]:
+        """Orders and payments of the last 30 sessions are looked at again only if data may have changed."""
+        state, earliest = self._state, self._state.settled - CORRECTABLE
+        symbols = {*state.positions, *state.anchors}
+        oldest = min([earliest, *(next(iter(old)) for old in state.anchors.values())])
+        since = earliest if symbols and self._market.was_revised(symbols, oldest, through) else state.settled
+        orders = takewhile(
+            lambda o: (o.filled_at or o.submitted_at).date() > since, reversed(self._orders.values())
+        )
+        paid = self._payments[bisect_left(self._payments, since, key=PAID_ON) :]
+        return Settlement(state, self._market, self._terms, orders).run(now, through, since, paid)
 
     def _open_session(self, now: datetime) -> Session | None:
         return next(
@@ -154,14 +181,15 @@ class SimulatedBroker:
         now = self._now()
         if now == self._seen:
             return now
-        recent = self.sessions(now.date() - 2 * WEEK, now.date())
-        completed = [session.day for session in recent if session.close <= now][-1]
-        if self._seen is None or completed != self._state.settled:
-            payments = settle(self._state, self._market, completed, self._drag)
-            for payment in payments:
-                insort(self._payments, payment, key=PAID_ON)
+        closed, self._session = self._last_close(now), self._open_session(now)
+        settling = self._seen is None or closed > self._state.settled
+        payments = self._settle(now, closed) if settling else []
+        payments += deposit(self._state, self._terms, self._session.day) if self._session else []
+        for payment in payments:
+            insort(self._payments, payment, key=PAID_ON)
+        if settling or payments:
             save_account(self._store, self._id, self._state, payments)
-        self._seen, self._session = now, self._open_session(now)
+        self._seen = now
         for request in list(self._state.resting.values()):
             order = self._orders[request.client_id]
             sessions = self.sessions(order.submitted_at.date() - WEEK, now.date())
@@ -204,8 +232,12 @@ class SimulatedBroker:
         cash = state.cash - fee + (value if order.side == "sell" else -value)
         if cash < 0:  # another order took the cash while this one rested
             return order._replace(status="rejected")
-        assert self._session
-        state.note_trade(self._session.day, symbol, self._quotes, self._market)
+        if symbol not in state.anchors:  # all that was quoted at once, as most of it is about to be traded
+            state.anchors |= self._market.anchors(
+                {symbol, *self._quotes} - state.anchors.keys(), state.settled
+            )
+        if symbol not in state.closes:
+            state.closes[symbol] = Close(state.settled, float(price))
         held = state.positions.get(symbol, ZERO) + (quantity if order.side == "buy" else -quantity)
         if held:
             state.positions[symbol] = held
@@ -213,7 +245,16 @@ class SimulatedBroker:
             state.positions.pop(symbol, None)
         state.cash = cash
         return Order(
-            order.id, order.id, symbol, order.side, "filled", quantity, value, fee, order.submitted_at
+            order.id,
+            order.id,
+            symbol,
+            order.side,
+            "filled",
+            quantity,
+            value,
+            fee,
+            order.submitted_at,
+            self._seen,
         )
 
     def _record(self, order: Order, request: OrderRequest) -> Order:

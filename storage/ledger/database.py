@@ -3,8 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date
+from decimal import Decimal
 from functools import cache
 from importlib import import_module
+from itertools import groupby
 from typing import Any
 
 from sqlalchemy import Connection, Engine, delete, event, select
@@ -14,24 +17,34 @@ from storage.ledger import rows
 from storage.ledger.decisions import Decision
 from storage.ledger.engine import ledger_errors
 from storage.ledger.records import (
+    EVERY,
     FINISHED_RUNS,
     LIVE_ORDERS,
-    Book,
+    AccountState,
+    Balance,
+    Entry,
     Equity,
     Fill,
     Notice,
     OrderRecord,
     Pause,
+    Portfolio,
     Record,
+    Resume,
     Run,
 )
 from storage.ledger.tables import (
+    AccountRow,
+    BalanceRow,
     DecisionRow,
     DocumentRow,
+    EntryRow,
     EquityRow,
     FillRow,
     NoticeRow,
     OrderRow,
+    PauseRow,
+    PortfolioRow,
     RunRow,
     ScoreRow,
     TargetRow,
@@ -57,31 +70,69 @@ class Ledger:
         self.written = self.written or getattr(statement, "is_dml", False)
 
     def commit(self, *records: Record) -> None:
+        if not records:
+            return
         with self.transaction() as connection:
+            if entries := [record for record in records if isinstance(record, Entry)]:
+                _add_entries(connection, entries)
             for record in records:
-                for table, values in rows.rows_of(record):
-                    if values:
-                        connection.execute(upsert(self.engine.name, table), values)
-
-    def book(self, account: str) -> Book | None:
-        body = self.document(f"book/{account}")
-        return rows.load_json(Book, body) if body else None
+                if record == Resume(EVERY):
+                    connection.execute(delete(PauseRow))
+                elif isinstance(record, Pause | Resume):  # a pause gets a new row, as the later of two holds
+                    connection.execute(delete(PauseRow).filter_by(portfolio=record.portfolio))
+            parts = (
+                part
+                for record in records
+                if not isinstance(record, Entry | Resume)
+                for part in rows.rows_of(record)
+            )
+            for table, group in groupby(parts, key=lambda part: part[0]):
+                if values := [row for _, found in group for row in found]:
+                    connection.execute(upsert(self.engine.name, table), values)
 
     def account(self) -> str | None:
         """The account that was used last."""
-        return self.document("account")
+        return next(reversed(self.accounts()), None)
 
     def accounts(self) -> list[str]:
-        return [key.removeprefix("book/") for key in self.documents("book/")]
+        return [row["id"] for row in self._rows(select(col(AccountRow.id)).order_by(col(AccountRow.used_at)))]
+
+    def account_state(self, account: str) -> AccountState | None:
+        found = self._rows(select(AccountRow).filter_by(id=account))
+        return rows.parsed(AccountState, found[0]) if found else None
+
+    def portfolio(self, portfolio: str | None) -> Portfolio | None:
+        found = self._rows(select(PortfolioRow).filter_by(id=portfolio))
+        return rows.parsed(Portfolio, found[0]) if found else None
+
+    def portfolios(self, account: str | None = None) -> list[Portfolio]:
+        query = select(PortfolioRow).filter_by(**({"account": account} if account else {}))
+        return [rows.parsed(Portfolio, row) for row in self._rows(query.order_by(col(PortfolioRow.number)))]
+
+    def balances(self, account: str) -> dict[str, Balance]:
+        found: dict[str, Balance] = defaultdict(Balance)
+        for row in self._rows(select(BalanceRow).filter_by(account=account)):
+            if not row["symbol"]:
+                found[row["portfolio"]].cash = row["amount"]
+            elif row["amount"]:
+                found[row["portfolio"]].shares[row["symbol"]] = row["amount"]
+        return dict(found)
+
+    def entries(
+        self, account: str, since: date = date.min, kinds: Collection[str] | None = None
+    ) -> list[Entry]:
+        wanted = [] if kinds is None else [col(EntryRow.kind).in_(kinds)]
+        found = self._records(Entry, EntryRow, EntryRow.account == account, EntryRow.day >= since, *wanted)
+        return sorted(found, key=lambda entry: (entry.day, entry.kind != "trade"))
 
     def run(self, run_id: str) -> Run | None:
         return next(iter(self._runs(RunRow.id == run_id)), None)
 
     def runs(
-        self, account: str | None = None, *, kind: str | None = None, last: int | None = None
+        self, portfolio: str | None = None, *, kind: str | None = None, last: int | None = None
     ) -> list[Run]:
-        """An account's runs with all dry runs, or every run; only the `last` so many if given."""
-        mine = [(col(RunRow.account) == account) | col(RunRow.dry_run)] if account else []
+        """A portfolio's runs with all dry runs, or every run; only the `last` so many if given."""
+        mine = [(col(RunRow.portfolio) == portfolio) | col(RunRow.dry_run)] if portfolio else []
         return self._runs(*mine, *([RunRow.kind == kind] if kind else []), last=last)
 
     def _runs(self, *conditions: Any, last: int | None = None) -> list[Run]:
@@ -91,13 +142,15 @@ class Ledger:
             targets[row["run_id"]][row["symbol"]] = row["weight"]
         return [rows.run_from(row, targets[row["id"]]) for row in reversed(found)]
 
-    def last_run(self, account: str, kind: str, *, dry_run: bool = False) -> Run | None:
-        found = self._runs(RunRow.account == account, RunRow.kind == kind, RunRow.dry_run == dry_run, last=1)
+    def last_run(self, portfolio: str, kind: str, *, dry_run: bool = False) -> Run | None:
+        found = self._runs(
+            RunRow.portfolio == portfolio, RunRow.kind == kind, RunRow.dry_run == dry_run, last=1
+        )
         return found[0] if found else None
 
-    def unfinished_runs(self, account: str) -> list[Run]:
+    def unfinished_runs(self, portfolio: str) -> list[Run]:
         return self._runs(
-            RunRow.account == account, ~col(RunRow.dry_run), col(RunRow.state).not_in(FINISHED_RUNS)
+            RunRow.portfolio == portfolio, ~col(RunRow.dry_run), col(RunRow.state).not_in(FINISHED_RUNS)
         )
 
     def decision(self, run_id: str, *, scores: bool = True) -> Decision | None:
@@ -107,49 +160,46 @@ class Ledger:
             )
         return None
 
-    def decisions_of(self, account: str, last: int) -> list[Decision]:
+    def decisions_of(self, portfolio: str, last: int) -> list[Decision]:
         runs = self._runs(
-            RunRow.account == account, RunRow.kind == "rebalance", ~col(RunRow.dry_run), last=last
+            RunRow.portfolio == portfolio, RunRow.kind == "rebalance", ~col(RunRow.dry_run), last=last
         )
         return [decision for run in runs if (decision := self.decision(run.id))]
 
     def orders(self, run_id: str) -> list[OrderRecord]:
         return self._records(OrderRecord, OrderRow, OrderRow.run_id == run_id)
 
-    def live_orders(self, account: str) -> list[OrderRecord]:
-        return self._records(
-            OrderRecord, OrderRow, OrderRow.account == account, col(OrderRow.status).in_(LIVE_ORDERS)
-        )
+    def unsettled_orders(self, account: str) -> list[OrderRecord]:
+        unsettled = col(OrderRow.status).in_([*LIVE_ORDERS, "abandoned"])
+        return self._records(OrderRecord, OrderRow, OrderRow.account == account, unsettled)
 
     def find_orders(self, client_ids: Collection[str]) -> dict[str, OrderRecord]:
         found = self._rows_among(OrderRow, OrderRow.client_id, list(client_ids))
         return {row["client_id"]: rows.plain_from(OrderRecord, row) for row in found}
 
-    def fills(self, account: str) -> list[Fill]:
-        return self._records(Fill, FillRow, FillRow.account == account)
+    def fills(self, portfolio: str) -> list[Fill]:
+        return self._records(Fill, FillRow, FillRow.portfolio == portfolio)
 
-    def equity(self, account: str) -> list[Equity]:
-        found = self._rows(select(EquityRow).filter_by(account=account).order_by(col(EquityRow.day)))
-        return [rows.plain_from(Equity, row) for row in found]
+    def closes(self, portfolio: str, last: int | None = None) -> list[Equity]:
+        query = (
+            select(EquityRow).filter_by(portfolio=portfolio).order_by(col(EquityRow.day).desc()).limit(last)
+        )
+        return [rows.plain_from(Equity, row) for row in reversed(self._rows(query))]
 
     def notices(self, *conditions: Any) -> list[Notice]:
         return self._records(Notice, NoticeRow, *conditions)
 
-    def alerts(self) -> dict[str, Notice]:
-        active = self.notices(col(NoticeRow.key).is_not(None), ~col(NoticeRow.resolved))
-        return {str(notice.key): notice for notice in active}
+    def alerts(self, portfolio: str | None = None) -> dict[str, Notice]:
+        return {
+            str(a.key): a for a in self.active_alerts() if not portfolio or a.portfolio in (None, portfolio)
+        }
 
-    def pause(self) -> Pause | None:
-        body = self.document("pause")
-        return rows.load_json(Pause, body) if body else None
+    def active_alerts(self) -> list[Notice]:
+        return self.notices(col(NoticeRow.key).is_not(None), ~col(NoticeRow.resolved))
 
-    def resume(self) -> None:
-        with self.transaction() as connection:
-            connection.execute(delete(DocumentRow).filter_by(key="pause"))
-
-    def document(self, key: str) -> str | None:
-        with self.transaction() as connection:
-            return connection.scalar(select(col(DocumentRow.body)).filter_by(key=key))
+    def pause(self, portfolio: str | None = None) -> Pause | None:
+        mine = [col(PauseRow.portfolio).in_([portfolio, EVERY])] if portfolio else []
+        return next(reversed(self._records(Pause, PauseRow, *mine)), None)
 
     def documents(self, prefix: str) -> dict[str, str]:
         found = self._rows(
@@ -182,12 +232,34 @@ class DryLedger(Ledger):
 
     def commit(self, *records: Record) -> None:
         if any(isinstance(record, Run) and record.dry_run for record in records):
-            super().commit(*(record for record in records if not isinstance(record, Book)))
+            super().commit(*(record for record in records if isinstance(record, Run | Decision | Notice)))
         elif all(isinstance(record, Notice) and record.kind in ("alert", "recovery") for record in records):
             super().commit(*records)
 
     def put_documents(self, documents: Mapping[str, str]) -> None:
         """The simulator's state stays as it was."""
+
+
+def _add_entries(connection: Connection, entries: Sequence[Entry]) -> None:
+    """Add those that the ledger lacks, and keep the balances equal to the sums."""
+    changes: dict[tuple[str, str, str], Decimal] = defaultdict(Decimal)
+    for new in connection.execute(_insert_new(connection.dialect.name), [e._asdict() for e in entries]):
+        changes[new.account, new.portfolio, ""] += new.cash
+        changes[new.account, new.portfolio, new.symbol] += new.shares
+    if changes:
+        symbols = list({symbol for _, _, symbol in changes})
+        for row in connection.execute(select(BalanceRow).where(col(BalanceRow.symbol).in_(symbols))):
+            if (key := (row.account, row.portfolio, row.symbol)) in changes:
+                changes[key] += row.amount
+        names = ("account", "portfolio", "symbol", "amount")
+        values = [dict(zip(names, (*key, amount), strict=True)) for key, amount in changes.items()]
+        connection.execute(upsert(connection.dialect.name, BalanceRow), values)
+
+
+@cache
+def _insert_new(dialect: str) -> Any:
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(EntryRow)
+    return insert.on_conflict_do_nothing().returning(*insert.table.columns)
 
 
 @cache

@@ -10,9 +10,9 @@ from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url, tex
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from storage.errors import LedgerError
-from storage.ledger.backup import LEDGER_FILE, keep_backup, timestamp
+from storage.ledger.backup import BACKUPS, LEDGER_FILE, keep_backup, ledger_files, timestamp
+from storage.ledger.decisions import dump_json
 from storage.ledger.lock import hold_lock
-from storage.ledger.rows import dump_json
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 MIGRATION_WAIT = 120  # seconds for another process to finish migrating
@@ -40,6 +40,8 @@ class WrongLedger(LedgerError):
 def open_engine(home: Path, url: str | None = None) -> Engine:
     """The PostgreSQL database at `url`, or SQLite in the home, created or migrated if need be."""
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    if not url:
+        _refuse_emptied(home)
     address = _postgres_url(url) if url else URL.create("sqlite", database=str(home / LEDGER_FILE))
     try:
         engine = create_engine(address, json_serializer=dump_json, hide_parameters=True)
@@ -80,6 +82,17 @@ def location(engine: Engine) -> str:
 def refuse_newer(revision: str | None) -> None:
     if revision not in (None, *_revisions()):
         raise WrongLedger("The ledger was written by a newer Kellybot. Upgrade Kellybot to open it.")
+
+
+def _refuse_emptied(home: Path) -> None:
+    """SQLite would take an empty file for a new ledger, and the bot would start again from nothing."""
+    ledger, log, _ = ledger_files(home)
+    is_empty = ledger.is_file() and not ledger.stat().st_size and not (log.is_file() and log.stat().st_size)
+    if is_empty and any((home / BACKUPS).glob("*.db")):
+        raise WrongLedger(
+            f"The ledger at {ledger} is empty, but {home / BACKUPS} holds backups. Put the latest in its "
+            "place with `kellybot restore FILE`, or delete the empty file to start a new record."
+        )
 
 
 def _postgres_url(text: str) -> URL:

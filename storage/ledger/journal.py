@@ -1,54 +1,77 @@
 """What the trading path needs of a ledger, and a backtest's version that lives in memory."""
 
+from bisect import bisect_left, insort
+from collections import defaultdict
 from collections.abc import Collection
+from datetime import date
 from itertools import islice
+from operator import attrgetter
 from typing import Protocol
 
 from storage.ledger.decisions import Decision
 from storage.ledger.records import (
+    EVERY,
     FINISHED_RUNS,
     LIVE_ORDERS,
-    Book,
+    AccountState,
+    Balance,
+    Entry,
     Equity,
     Fill,
     Notice,
     OrderRecord,
     Pause,
+    Portfolio,
     Record,
+    Resume,
     Run,
 )
+
+DAY = attrgetter("day")
 
 
 class Journal(Protocol):
     """Lists come oldest first. Dry runs appear only where they are asked for."""
 
     def commit(self, *records: Record) -> None:
-        """Add or update all of them, or none."""
+        """Add or update all of them, or none. An entry is only ever added, and only once."""
 
-    def book(self, account: str) -> Book | None: ...
+    def account_state(self, account: str) -> AccountState | None: ...
 
-    def last_run(self, account: str, kind: str, *, dry_run: bool = False) -> Run | None: ...
+    def portfolios(self, account: str | None = None) -> list[Portfolio]: ...
 
-    def unfinished_runs(self, account: str) -> list[Run]: ...
+    def balances(self, account: str) -> dict[str, Balance]:
+        """Copies, by portfolio or USER."""
+
+    def entries(self, account: str, since: date, kinds: Collection[str] | None = None) -> list[Entry]:
+        """By day; within one, trades first, and then in the order of their commits."""
+
+    def closes(self, portfolio: str, last: int | None = None) -> list[Equity]: ...
+
+    def last_run(self, portfolio: str, kind: str, *, dry_run: bool = False) -> Run | None: ...
+
+    def unfinished_runs(self, portfolio: str) -> list[Run]: ...
 
     def decision(self, run_id: str) -> Decision | None: ...
 
-    def decisions_of(self, account: str, last: int) -> list[Decision]: ...
+    def decisions_of(self, portfolio: str, last: int) -> list[Decision]: ...
 
     def orders(self, run_id: str) -> list[OrderRecord]: ...
 
-    def live_orders(self, account: str) -> list[OrderRecord]: ...
+    def unsettled_orders(self, account: str) -> list[OrderRecord]:
+        """Those that are live or abandoned."""
 
     def find_orders(self, client_ids: Collection[str]) -> dict[str, OrderRecord]: ...
 
-    def alerts(self) -> dict[str, Notice]:
-        """The active ones, by key."""
+    def alerts(self, portfolio: str | None = None) -> dict[str, Notice]:
+        """The active ones by key: a portfolio's and the home's, or all."""
 
-    def pause(self) -> Pause | None: ...
+    def pause(self, portfolio: str | None = None) -> Pause | None:
+        """The one that holds for a portfolio, or the latest of any."""
 
 
 class MemoryJournal:
-    """Holds one account, and keeps the records themselves rather than copies."""
+    """Holds one portfolio in one account."""
 
     def __init__(self) -> None:
         self.runs: dict[str, Run] = {}
@@ -57,68 +80,125 @@ class MemoryJournal:
         self.fills: list[Fill] = []
         self.equity: list[Equity] = []
         self.notices: dict[str, Notice] = {}
-        self._by_run: dict[str, list[OrderRecord]] = {}
-        self._live: dict[str, OrderRecord] = {}
+        self._by_run: dict[str, dict[str, OrderRecord]] = defaultdict(dict)
+        self._unsettled: dict[str, OrderRecord] = {}
+        self._unfinished: dict[str, Run] = {}
+        self._last_runs: dict[tuple[str, bool], Run] = {}
+        self._entries: dict[str, list[Entry]] = {
+            "trade": [],
+            "other": [],
+        }  # apart, as few readers want trades
+        self._keys: set[tuple] = set()
+        self._balances: dict[str, Balance] = defaultdict(Balance)
         self._alerts: dict[str, Notice] = {}
-        self._book: Book | None = None
-        self._pause: Pause | None = None
+        self._account: AccountState | None = None
+        self._portfolios: list[Portfolio] = []
+        self._pauses: dict[str, Pause] = {}
 
     def commit(self, *records: Record) -> None:
         for record in records:
-            if type(record) is OrderRecord:
-                if record.client_id not in self.all_orders:
-                    self.all_orders[record.client_id] = record
-                    self._by_run[record.run_id].append(record)
-                if record.status in LIVE_ORDERS:
-                    self._live[record.client_id] = record
-                else:
-                    self._live.pop(record.client_id, None)
-            elif type(record) is Fill:
-                self.fills.append(record)
-            elif type(record) is Book:
-                self._book = record
-            elif type(record) is Equity:
-                self.equity.append(record)
-            elif type(record) is Run:
-                self.runs[record.id] = record
-                self._by_run.setdefault(record.id, [])
-            elif type(record) is Decision:
-                self.decisions[record.run_id] = record
-            elif type(record) is Notice:
-                self.notices[record.id] = record
-                if record.key:
-                    self._alerts[record.key] = record
-            elif type(record) is Pause:
-                self._pause = record
+            match record:
+                case OrderRecord():
+                    self._put_order(record)
+                case Entry():
+                    self._add_entry(record)
+                case Fill():
+                    self.fills.append(record)
+                case Equity():
+                    place = bisect_left(self.equity, record.day, key=DAY)
+                    restated = place < len(self.equity) and self.equity[place].day == record.day
+                    self.equity[place : place + restated] = [record]
+                case Run():
+                    self._put_run(record)
+                case Decision():
+                    self.decisions[record.run_id] = record
+                case Notice():
+                    self.notices[record.id] = record
+                    if record.key and record.resolved:
+                        self._alerts.pop(record.key, None)
+                    elif record.key:
+                        self._alerts[record.key] = record
+                case AccountState():
+                    self._account = record
+                case Portfolio():
+                    self._portfolios = [record]
+                case Pause():
+                    self._pauses.pop(record.portfolio, None)
+                    self._pauses[record.portfolio] = record
+                case Resume():
+                    self._pauses = {
+                        k: p for k, p in self._pauses.items() if record.portfolio not in (k, EVERY)
+                    }
 
-    def book(self, account: str) -> Book | None:
-        return self._book
+    def _put_order(self, order: OrderRecord) -> None:
+        self.all_orders[order.client_id] = self._by_run[order.run_id][order.client_id] = order
+        if order.status in LIVE_ORDERS or order.status == "abandoned":
+            self._unsettled[order.client_id] = order
+        else:
+            self._unsettled.pop(order.client_id, None)
 
-    def last_run(self, account: str, kind: str, *, dry_run: bool = False) -> Run | None:
-        return next(
-            (r for r in reversed(self.runs.values()) if r.kind == kind and r.dry_run == dry_run), None
-        )
+    def _add_entry(self, entry: Entry) -> None:
+        if (key := entry.key) not in self._keys:
+            self._keys.add(key)
+            insort(self._entries["trade" if entry.kind == "trade" else "other"], entry, key=DAY)
+            self._balances[entry.portfolio].add(entry)
 
-    def unfinished_runs(self, account: str) -> list[Run]:
-        return [run for run in self.runs.values() if run.state not in FINISHED_RUNS and not run.dry_run]
+    def _put_run(self, run: Run) -> None:
+        last = self._last_runs.get((run.kind, run.dry_run))
+        if run.id not in self.runs or (last and last.id == run.id):
+            self._last_runs[run.kind, run.dry_run] = run
+        self.runs[run.id] = self._unfinished[run.id] = run
+        if run.state in FINISHED_RUNS or run.dry_run:
+            del self._unfinished[run.id]
+
+    def account_state(self, account: str) -> AccountState | None:
+        return self._account
+
+    def portfolios(self, account: str | None = None) -> list[Portfolio]:
+        return list(self._portfolios)
+
+    def balances(self, account: str) -> dict[str, Balance]:
+        return {owner: balance.copy() for owner, balance in self._balances.items()}
+
+    def entries(self, account: str, since: date, kinds: Collection[str] | None = None) -> list[Entry]:
+        trades, others = (found[bisect_left(found, since, key=DAY) :] for found in self._entries.values())
+        if kinds is not None:
+            trades, others = trades if "trade" in kinds else [], [e for e in others if e.kind in kinds]
+        return sorted(trades + others, key=DAY)
+
+    def closes(self, portfolio: str, last: int | None = None) -> list[Equity]:
+        return self.equity[-last if last else 0 :]
+
+    def last_run(self, portfolio: str, kind: str, *, dry_run: bool = False) -> Run | None:
+        return self._last_runs.get((kind, dry_run))
+
+    def unfinished_runs(self, portfolio: str) -> list[Run]:
+        return list(self._unfinished.values())
 
     def decision(self, run_id: str) -> Decision | None:
         return self.decisions.get(run_id)
 
-    def decisions_of(self, account: str, last: int) -> list[Decision]:
+    def decisions_of(self, portfolio: str, last: int) -> list[Decision]:
         return list(islice(reversed(self.decisions.values()), last))[::-1]
 
     def orders(self, run_id: str) -> list[OrderRecord]:
-        return list(self._by_run.get(run_id, ()))
+        return list(self._by_run[run_id].values())
 
-    def live_orders(self, account: str) -> list[OrderRecord]:
-        return list(self._live.values())
+    def unsettled_orders(self, account: str) -> list[OrderRecord]:
+        return list(self._unsettled.values())
 
     def find_orders(self, client_ids: Collection[str]) -> dict[str, OrderRecord]:
         return {key: self.all_orders[key] for key in client_ids if key in self.all_orders}
 
-    def alerts(self) -> dict[str, Notice]:
-        return {key: notice for key, notice in self._alerts.items() if not notice.resolved}
+    def alerts(self, portfolio: str | None = None) -> dict[str, Notice]:
+        return dict(self._alerts)
 
-    def pause(self) -> Pause | None:
-        return self._pause
+    def pause(self, portfolio: str | None = None) -> Pause | None:
+        return next(
+            (
+                p
+                for p in reversed(self._pauses.values())
+                if portfolio in (None, p.portfolio) or p.portfolio == EVERY
+            ),
+            None,
+        )

@@ -11,9 +11,16 @@ ZERO = Decimal(0)
 Side = Literal["buy", "sell"]
 RunState = Literal["planned", "selling", "buying", "done", "partial", "paused", "halted", "superseded"]
 # "intent": committed, and perhaps sent. "refused" and "unsent": the broker has no such order.
-OrderState = Literal["intent", "open", "filled", "canceled", "expired", "rejected", "refused", "unsent"]
+# "abandoned": still open at the broker, or forgotten by it, after its session ended.
+OrderState = Literal[
+    "intent", "open", "filled", "canceled", "expired", "rejected", "refused", "unsent", "abandoned"
+]
 FINISHED_RUNS = ("done", "superseded")
 LIVE_ORDERS = ("intent", "open")
+RunKind = Literal["rebalance", "flatten", "split"]  # a "split" run steps around any corporate action
+MAIN = "main"  # the portfolio of a home that declares none; its id is its account's
+USER = ""  # in place of a portfolio's id: the remainder of an account, which is the user's
+EVERY = "*"  # in place of a portfolio's id, in a pause
 
 
 class Period(NamedTuple):
@@ -33,29 +40,34 @@ class PlannedTrade(NamedTuple):
     quantity: Decimal | None = None
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Run:
-    """One attempt to move the account to some targets, which are frozen when it is created."""
+    """One attempt to move a portfolio to some targets, which are frozen when it is created."""
 
     id: str
     account: str
-    kind: Literal["rebalance", "flatten", "split"]
+    portfolio: str
+    kind: RunKind
     period: Period  # the stretch of the schedule that it uses up
     started_at: datetime
     targets: dict[str, float]
     state: RunState = "planned"
     dry_run: bool = False
-    settings: dict[str, Any] = field(default_factory=dict)
+    strategy: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)  # all that are not secret
+    code_hash: str = ""  # of the user's files that define the strategy
     scope: list[str] | None = None  # the only symbols it may trade; None for all
     frozen: dict[str, str] = field(default_factory=dict)  # neither bought nor sold, with why
     # The current plan. A run that goes on after a break is planned again, toward the same targets.
     plan_number: int = 0
     session: date | None = None
     capital: Decimal | None = None
-    legs: list[PlannedTrade] = field(default_factory=list)
+    surplus: Decimal = ZERO  # equity above max_capital, which goes to the user once the sales have freed it
+    trades: list[PlannedTrade] = field(default_factory=list)
     notes: dict[str, str] = field(default_factory=dict)  # by symbol: why a trade was cut or skipped
-    finished_at: datetime | None = None
     waiting: list[str] = field(default_factory=list)  # left out of the plan for want of a quote
+    skipped: str | None = None  # why it traded nothing, or bought less than it meant to
+    finished_at: datetime | None = None
 
 
 @dataclass(slots=True)
@@ -63,6 +75,7 @@ class OrderRecord:
     client_id: str
     run_id: str
     account: str
+    portfolio: str
     plan_number: int
     symbol: str
     side: Side
@@ -77,7 +90,7 @@ class OrderRecord:
     filled_value: Decimal = ZERO
     fee: Decimal = ZERO
     refusal: str | None = None  # the broker's words
-    lasting: bool = False  # refused for good
+    permanent: bool = False  # refused for good
     sends: int = 0
 
 
@@ -86,84 +99,13 @@ class Fill(NamedTuple):
 
     id: str
     client_id: str
-    account: str
+    portfolio: str
     at: datetime
     symbol: str
     side: Side
     quantity: Decimal
     value: Decimal
     fee: Decimal
-
-
-class Equity(NamedTuple):
-    """The bot's capital at one close. The growth figures start from 1, and deposits do not move them."""
-
-    account: str
-    day: date
-    equity: Decimal
-    cash: Decimal
-    flow: Decimal  # paid in since the close before; negative if taken out
-    growth: float
-    total_growth: float  # with the dividends that the broker did not pay
-    benchmark: float  # SPY's total return since the first trade
-
-
-class Entry(NamedTuple):
-    """A change to the bot's shares or cash that no equity row holds yet."""
-
-    day: date
-    symbol: str  # empty for cash alone
-    shares: float = 0.0
-    cash: float = 0.0
-    flow: float = 0.0  # how much of its worth was paid in rather than earned
-    kind: str = ""  # a payment's, or "error" for shares that a missed split left out
-
-
-class Guess(NamedTuple):
-    """How a change in the broker's quantity that nothing explained was shared out."""
-
-    day: date
-    ours: Decimal
-    theirs: Decimal
-    price: float
-    bought: date
-
-
-@dataclass(slots=True)
-class Book:
-    """The bot's side of one account."""
-
-    account: str
-    cash: Decimal  # the whole account's
-    checked_at: datetime  # the last reconciliation
-    reserve: Decimal = ZERO  # cash that is not the bot's: above max_capital, or owed on the user's shorts
-    holdings: dict[str, Decimal] = field(default_factory=dict)
-    others: dict[str, Decimal] = field(default_factory=dict)  # the user's own shares
-    prices: dict[str, float] = field(default_factory=dict)  # each holding's last known price
-    bought: dict[str, date] = field(default_factory=dict)  # when each holding was opened
-
-    # Reconciliation's memory.
-    watch_from: datetime | None = None  # older orders are accounted for
-    foreign_fills: dict[str, Decimal] = field(default_factory=dict)  # by id, for orders not in the ledger
-    payments_seen: set[str] = field(default_factory=set)
-    guesses: dict[str, Guess] = field(default_factory=dict)  # the latest by symbol, while news may come
-    splits: set[str] = field(default_factory=set)  # "SYMBOL day" of those dealt with
-    owed: dict[str, tuple[Decimal, Decimal]] = field(default_factory=dict)  # by missed split: ours, theirs
-    written_off: dict[str, Decimal] = field(default_factory=dict)
-    renames: dict[str, str] = field(default_factory=dict)
-    aside: dict[str, tuple[date, float]] = field(default_factory=dict)  # sold for a split: ex-date, weight
-
-    # Valuation's memory: the last close, and what has happened since.
-    last: Equity | None = None
-    entry_price: float | None = None  # SPY at the first trade, until the first close
-    closes: dict[str, float] = field(default_factory=dict)  # of what was held then
-    entries: list[Entry] = field(default_factory=list)
-    peak: float = 1.0
-    peak_since_halt: float = 1.0
-
-    # A blend's profit by part.
-    owners: dict[str, dict[str, float]] = field(default_factory=dict)  # by symbol, each part's share
-    profits: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -178,12 +120,126 @@ class Notice:
     key: str | None = None
     run_id: str | None = None
     resolved: bool = False
+    portfolio: str | None = None  # None if it concerns the whole home
 
 
-class Pause(NamedTuple):
+class Entry(NamedTuple):
+    """One movement of cash or shares. It is never changed: a mistake is undone by a further entry."""
+
+    account: str
+    portfolio: str  # or USER
+    day: date
+    kind: str
+    symbol: str  # empty for cash alone
+    shares: Decimal
+    cash: Decimal
+    source: str  # the fill, payment or action behind it
+    price: Decimal | None = None  # what a share was worth, where it moved without cash
+    revision: int = 0  # how many entries of this source, portfolio, symbol and kind came before
+
+    @property
+    def key(self) -> tuple[str, str, str, str, str, int]:
+        """A journal keeps one entry for each key, so hearing of a fact twice changes nothing."""
+        return self.account, self.source, self.portfolio, self.symbol, self.kind, self.revision
+
+
+@dataclass(slots=True)
+class Balance:
+    """The sum of one owner's entries."""
+
+    cash: Decimal = ZERO
+    shares: dict[str, Decimal] = field(default_factory=dict)
+
+    def add(self, entry: Entry) -> None:
+        self.cash += entry.cash
+        if entry.shares and (held := self.shares.pop(entry.symbol, ZERO) + entry.shares):
+            self.shares[entry.symbol] = held
+
+    def copy(self) -> "Balance":
+        return Balance(self.cash, dict(self.shares))
+
+
+class Equity(NamedTuple):
+    """A portfolio at one close. The growth figures start from 1, and deposits do not move them."""
+
+    portfolio: str
+    day: date
+    equity: Decimal
+    cash: Decimal
+    flow: Decimal  # paid in since the close before; negative if taken out
+    growth: float
+    total_growth: float  # with the dividends that the broker did not pay
+    benchmark: float | None  # its total return since the first trade; None if the data lacks it
+    peak: float  # of total_growth, so far
+    parts: dict[str, float]  # a blend's profit so far, by part
+
+
+@dataclass(frozen=True, slots=True)
+class AccountState:
+    """What reconciliation remembers of a broker's account."""
+
+    id: str
+    opened: date  # its entries start here, and earlier closes stand
+    checked_at: datetime
+    watch_from: datetime  # older orders are accounted for
+    anchors: dict[str, dict[date, float]]  # a few old closes of each holding, as the broker priced it then
+    actions: list[dict[str, Any]]  # the corporate actions that evidence has confirmed
+
+
+@dataclass(frozen=True, slots=True)
+class BuyBack:
+    """A holding that was sold ahead of a corporate action."""
+
+    day: date
+    weight: float
+
+
+@dataclass(frozen=True, slots=True)
+class BenchmarkQuote:
+    price: float  # at the first trade
+    close: float | None  # the one before, as the data had it then
+
+
+@dataclass(frozen=True, slots=True)
+class Attribution:
+    """From `day` on, each symbol's profit goes to a blend's parts in these shares."""
+
+    day: date
+    shares: dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True, slots=True)
+class Portfolio:
+    """One strategy's money in an account. Its cash and holdings are the sums of its entries."""
+
+    id: str
+    name: str
+    account: str
+    started: date | None = None  # the session of its first rebalance
+    benchmark_quotes: dict[str, BenchmarkQuote] = field(default_factory=dict)
+    prices: dict[str, float] = field(default_factory=dict)  # each holding's last known
+    closes: dict[str, float] = field(default_factory=dict)  # and at the last close that was valued
+    weights: dict[str, float] = field(default_factory=dict)  # at that close
+    buy_back: dict[str, BuyBack] = field(default_factory=dict)
+    attributions: list[Attribution] = field(default_factory=list)
+    halted_on: date | None = None  # the close that set off the drawdown halt in force
+    guard_from: date | None = None  # that of the last one that the user ended
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    portfolio: str  # or EVERY; where two apply, the later holds
     reason: str
     by_guard: bool = False
 
 
-FLATTENED = Pause("Paused by `kellybot flatten`")  # the one pause under which a flatten trades
-Record = Run | Decision | OrderRecord | Fill | Equity | Book | Notice | Pause
+class Resume(NamedTuple):
+    """Ends a portfolio's own pause or, with EVERY, all pauses."""
+
+    portfolio: str
+
+
+FLATTENED = "Paused by `kellybot flatten`"  # the reason of the one pause under which a flatten trades
+Record = (
+    Run | Decision | OrderRecord | Fill | Entry | Equity | AccountState | Portfolio | Notice | Pause | Resume
+)

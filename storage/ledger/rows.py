@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
-from decimal import Decimal
+from datetime import UTC, datetime
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter
-from pydantic_core import to_json
 from sqlmodel import SQLModel
 
+from storage.errors import LedgerError
 from storage.ledger import tables
 from storage.ledger.decisions import Decision, PartDecision
 from storage.ledger.records import (
-    Book,
+    AccountState,
     Equity,
     Fill,
     Notice,
@@ -21,6 +21,7 @@ from storage.ledger.records import (
     Pause,
     Period,
     PlannedTrade,
+    Portfolio,
     Record,
     Run,
 )
@@ -32,20 +33,11 @@ PLAIN: dict[type, type[SQLModel]] = {
     Fill: tables.FillRow,
     Equity: tables.EquityRow,
     Notice: tables.NoticeRow,
+    Portfolio: tables.PortfolioRow,
+    Pause: tables.PauseRow,
 }
 # A part's mappings by symbol, and the column of the scores table that holds each.
 SCORES = {"probabilities": "probability", "weights": "weight", "stakes": "stake", "reasons": "reasons"}
-
-
-def dump_json(value: Any) -> str:
-    """NumPy's numbers and arrays are welcome in a strategy's reasons; NaN becomes null."""
-    return to_json(
-        value, inf_nan_mode="null", fallback=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)
-    ).decode()
-
-
-def load_json(kind: type[T], body: str) -> T:
-    return _adapter(kind).validate_json(body)  # type: ignore[arg-type]
 
 
 @cache
@@ -55,15 +47,12 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
 
 def rows_of(record: Record) -> Iterator[tuple[type[SQLModel], list[dict[str, Any]]]]:
     """The rows that hold a record, by table, parents first."""
-    if isinstance(record, Book):
-        documents = {f"book/{record.account}": dump_json(record), "account": record.account}
-        yield tables.DocumentRow, [{"key": key, "body": body} for key, body in documents.items()]
-    elif isinstance(record, Pause):
-        yield tables.DocumentRow, [{"key": "pause", "body": dump_json(record)}]
+    if isinstance(record, AccountState):
+        yield tables.AccountRow, [_columns(record) | {"used_at": datetime.now(UTC)}]
     elif isinstance(record, Run):
         row = _columns(record)
         targets, (row["period_start"], row["period_end"]) = row.pop("targets"), row.pop("period")
-        yield tables.RunRow, [row]
+        yield tables.RunRow, [row | {"trades": [trade._asdict() for trade in record.trades]}]
         yield tables.TargetRow, [{"run_id": record.id, "symbol": s, "weight": w} for s, w in targets.items()]
     elif isinstance(record, Decision):
         parts = [_columns(part) for part in record.parts]
@@ -95,13 +84,10 @@ def plain_from(kind: type[T], row: Row) -> T:
 
 
 def run_from(row: Row, targets: dict[str, float]) -> Run:
-    legs = [
-        PlannedTrade(symbol, side, *(n and Decimal(n) for n in numbers))
-        for symbol, side, *numbers in row["legs"]
-    ]
+    trades = [parsed(PlannedTrade, trade) for trade in row["trades"]]
     rest = dict(row)
     period = Period(rest.pop("period_start"), rest.pop("period_end"))
-    return plain_from(Run, {**rest, "period": period, "targets": targets, "legs": legs})
+    return plain_from(Run, {**rest, "period": period, "targets": targets, "trades": trades})
 
 
 def decision_from(row: Row, scores: Sequence[Row]) -> Decision:
@@ -110,4 +96,27 @@ def decision_from(row: Row, scores: Sequence[Row]) -> Decision:
         for name, column in SCORES.items():
             if score[column] is not None:
                 parts[score["part"]][name][score["symbol"]] = score[column]
-    return plain_from(Decision, {**row, "parts": [PartDecision(**part) for part in parts.values()]})
+    return plain_from(
+        Decision, {**row, "parts": [PartDecision(**_whole(PartDecision, part)) for part in parts.values()]}
+    )
+
+
+def parsed(kind: type[T], row: Row) -> T:
+    """A record whose JSON holds dates, exact amounts or other records."""
+    values = {name: value for name, value in row.items() if name not in ("number", "used_at")}
+    return _adapter(kind).validate_python(_whole(kind, values))  # type: ignore[arg-type]
+
+
+def _whole(kind: type, values: Row) -> Row:
+    """A missing or renamed field must not load as its default."""
+    if odd := _field_names(kind) ^ values.keys():
+        raise LedgerError(
+            f"A stored {kind.__name__} has the wrong fields ({', '.join(sorted(odd))}). "
+            "Put a backup in the ledger's place with `kellybot restore`."
+        )
+    return values
+
+
+@cache
+def _field_names(kind: type) -> set[str]:
+    return set(get_type_hints(kind))

@@ -4,7 +4,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import JSON, Dialect, Text, TypeDecorator
+from sqlalchemy import JSON, Dialect, Index, Text, TypeDecorator, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 
@@ -37,7 +37,8 @@ class RunRow(SQLModel, table=True):
     __tablename__ = "runs"
     number: int | None = Field(default=None, primary_key=True)
     id: str = Field(unique=True)
-    account: str = Field(index=True)
+    account: str
+    portfolio: str = Field(index=True)
     kind: str
     period_start: date
     period_end: date
@@ -50,7 +51,11 @@ class RunRow(SQLModel, table=True):
     plan_number: int
     session: date | None
     capital: Decimal | None = exact()
-    legs: list[Any] = document()
+    surplus: Decimal = exact()
+    trades: list[Any] = document()
+    skipped: str | None
+    strategy: str
+    code_hash: str
     notes: dict[str, str] = document()
     finished_at: datetime | None
     waiting: list[str] = document()
@@ -98,6 +103,7 @@ class OrderRow(SQLModel, table=True):
     client_id: str = Field(unique=True)
     run_id: str = Field(foreign_key="runs.id", index=True)
     account: str
+    portfolio: str
     plan_number: int
     symbol: str
     side: str
@@ -112,7 +118,7 @@ class OrderRow(SQLModel, table=True):
     filled_value: Decimal = exact()
     fee: Decimal = exact()
     refusal: str | None
-    lasting: bool
+    permanent: bool
     sends: int
 
 
@@ -121,7 +127,7 @@ class FillRow(SQLModel, table=True):
     number: int | None = Field(default=None, primary_key=True)
     id: str = Field(unique=True)
     client_id: str = Field(foreign_key="orders.client_id")
-    account: str
+    portfolio: str
     at: datetime
     symbol: str
     side: str
@@ -130,16 +136,91 @@ class FillRow(SQLModel, table=True):
     fee: Decimal = exact()
 
 
+class AccountRow(SQLModel, table=True):
+    __tablename__ = "accounts"
+
+    id: str = Field(primary_key=True)
+    used_at: datetime  # by the host's clock, since a replay's is in the past
+    opened: date
+    checked_at: datetime
+    watch_from: datetime
+    anchors: dict[str, Any] = document()
+    actions: list[Any] = document()
+
+
+class PortfolioRow(SQLModel, table=True):
+    __tablename__ = "portfolios"
+
+    number: int | None = Field(default=None, primary_key=True)
+    id: str = Field(unique=True)
+    name: str
+    account: str
+    started: date | None
+    benchmark_quotes: dict[str, Any] = document()
+    prices: dict[str, float] = document()
+    closes: dict[str, float] = document()
+    weights: dict[str, float] = document()
+    buy_back: dict[str, Any] = document()
+    attributions: list[Any] = document()
+    halted_on: date | None
+    guard_from: date | None
+
+
+class EntryRow(SQLModel, table=True):
+    """Rows are only ever added."""
+
+    __tablename__ = "entries"
+    __table_args__ = (
+        UniqueConstraint("account", "source", "portfolio", "symbol", "kind", "revision"),
+        Index("ix_entries_account_day", "account", "day"),
+        Index("ix_entries_account_kind_day", "account", "kind", "day"),
+    )
+
+    number: int | None = Field(default=None, primary_key=True)
+    account: str
+    portfolio: str
+    day: date
+    kind: str
+    symbol: str
+    shares: Decimal = exact()
+    cash: Decimal = exact()
+    source: str
+    price: Decimal | None = exact()
+    revision: int
+
+
+class BalanceRow(SQLModel, table=True):
+    """The sum of an owner's entries in one symbol, kept by the transaction that adds to them."""
+
+    __tablename__ = "balances"
+
+    account: str = Field(primary_key=True)
+    portfolio: str = Field(primary_key=True)
+    symbol: str = Field(primary_key=True)  # empty for cash
+    amount: Decimal = exact()
+
+
+class PauseRow(SQLModel, table=True):
+    __tablename__ = "pauses"
+
+    number: int | None = Field(default=None, primary_key=True)
+    portfolio: str = Field(unique=True)
+    reason: str
+    by_guard: bool
+
+
 class EquityRow(SQLModel, table=True):
     __tablename__ = "equity"
-    account: str = Field(primary_key=True)
+    portfolio: str = Field(primary_key=True)
     day: date = Field(primary_key=True)
     equity: Decimal = exact()
     cash: Decimal = exact()
     flow: Decimal = exact()
     growth: float
     total_growth: float
-    benchmark: float
+    benchmark: float | None
+    peak: float
+    parts: dict[str, float] = document()
 
 
 class NoticeRow(SQLModel, table=True):
@@ -153,6 +234,7 @@ class NoticeRow(SQLModel, table=True):
     key: str | None
     run_id: str | None
     resolved: bool
+    portfolio: str | None
 
 
 class ChannelRow(SQLModel, table=True):
@@ -176,7 +258,7 @@ class DeliveryRow(SQLModel, table=True):
 
 
 class DocumentRow(SQLModel, table=True):
-    """State that is read and written whole: each account's book, the pause, and the simulator."""
+    """State that is read and written whole: the simulator's account, orders and payments."""
 
     __tablename__ = "documents"
     key: str = Field(primary_key=True)

@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from broker.alpaca import wire
-from broker.base import Account, Asset, OrderRequest, Position, Rename, Split
+from broker.base import Account, Asset, CorporateAction, OrderRequest, Position
 from tests.fakes.alpaca import NEVER
 
 TODAY = date(2024, 3, 1)
@@ -114,7 +114,7 @@ def test_payments_are_paged_and_told_apart(alpaca, broker):
     alpaca.charge_fee("0.02")
     payments = broker.payments(alpaca.today)
     assert len({payment.id for payment in payments}) == len(payments) == 233
-    assert [payment[1:] for payment in payments[-4:]] == [
+    assert [payment[1:5] for payment in payments[-4:]] == [
         (alpaca.today, "dividend", Decimal("2.5"), "BRK-B"),
         (alpaca.today, "dividend", Decimal("-0.5"), "BRK-B"),
         (alpaca.today, "transfer", Decimal(5000), None),
@@ -130,11 +130,25 @@ def test_corporate_actions_of_each_kind(alpaca, broker):
     alpaca.announce_stock_dividend("AAPL", days[2], "0.05")
     alpaca.announce_split("AAPL", days[4], 2)
     alpaca.announce_split("TSLA", days[1], 3)
-    assert broker.corporate_actions(["AAPL", "BRK-B", "MSFT", "^GSPC"], days[0], days[3]) == [
-        Split("BRK-B", days[0], Decimal(10)),
-        Split("AAPL", days[1], Decimal("0.125")),
-        Split("AAPL", days[2], Decimal("1.05")),
-        Rename("MSFT", days[3], "MS-B"),
+    alpaca.announce_stock_dividend("KO", days[0], "1.0625")
+    alpaca.announce_spin_off("KO", days[1], "CHILD", "0.25")
+    alpaca.announce_merger("A", days[0], cash="12.5")
+    alpaca.announce_merger("B", days[0], "BRK-B", shares="0.5")
+    alpaca.announce_merger("C", days[0], "KO", shares=2, cash=3)
+    alpaca.announce_removal("D", days[0])
+    symbols, D = ["AAPL", "BRK-B", "MSFT", "^GSPC", "KO", "A", "B", "C", "D"], Decimal
+    assert broker.corporate_actions(symbols, days[0], days[3]) == [
+        CorporateAction("A", days[0], "merger", cash=D("12.5")),
+        CorporateAction("B", days[0], "merger", 0, "BRK-B", D("0.5")),
+        CorporateAction("BRK-B", days[0], "split", 10),
+        CorporateAction("C", days[0], "merger", 0, "KO", 2, 3),
+        CorporateAction("D", days[0], "removal"),
+        CorporateAction("KO", days[0], "split", D("1.0625")),
+        CorporateAction("KO", days[0], "split", D("2.0625")),
+        CorporateAction("AAPL", days[1], "split", D("0.125")),
+        CorporateAction("KO", days[1], "spin_off", 1, "CHILD", D("0.25")),
+        CorporateAction("AAPL", days[2], "split", D("1.05")),
+        CorporateAction("MSFT", days[3], "rename", 0, "MS-B", 1),
     ]
 
 

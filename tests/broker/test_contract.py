@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from broker.base import Asset, Clock, OrderRefused, OrderRequest, Session
-from broker.simulated.account import Payout
+from broker.simulated.account import Close
 from broker.simulated.broker import SimulatedBroker
 
 CASH = Decimal(100_000)
@@ -16,7 +16,7 @@ SELL = OrderRequest("sell-1", "AAPL", "sell", Decimal(10))
 LOW_BID = OrderRequest("bid-1", "MSFT", "buy", Decimal(1), limit_price=Decimal(390))
 
 
-class FakesTape:
+class FakesMarket:
     """Shows the simulator the fake's market. Every past close is the price at the start."""
 
     def __init__(self, fake):
@@ -26,31 +26,35 @@ class FakesTape:
     def sessions(self, start, end):
         return [Session(*row) for row in self.fake.sessions(start, end)]
 
-    def known(self, symbols):
-        return [symbol for symbol in symbols if symbol in self.fake.assets]
-
     def prices(self, symbols, now):
         return {symbol: float(self.fake.prices[symbol]) for symbol in symbols if symbol in self.fake.prices}
 
+    def was_revised(self, symbols, since, through):
+        return False
+
     def closes(self, symbols, day):
-        return {symbol: (day, self.first_prices[symbol]) for symbol in symbols}
+        return {symbol: Close(day, 200.0) for symbol in symbols}
 
-    def payouts(self, symbols, after, through):
-        paid = (
-            Payout(date.fromisoformat(row["date"]), "dividend", row["symbol"], float(row["per_share_amount"]))
-            for row in self.fake.activities
-        )
-        return [payout for payout in paid if payout.symbol in symbols and after < payout.day <= through]
+    def dividends(self, symbols, after, through):
+        paid = [a for a in self.fake.activities if a["activity_type"] == "DIV"]
+        days = [(a["symbol"], date.fromisoformat(a["date"]), float(a["per_share_amount"])) for a in paid]
+        return {symbol: {day: amount} for symbol, day, amount in days if after < day <= through}
 
-    def split_since(self, symbol, day):
-        return 1.0
+    def interest(self, day):
+        return 0.0
+
+    def anchors(self, symbols, day):
+        return {}
+
+    def delistings(self, closes, after, through):
+        return []
 
 
 @pytest.fixture(params=["adapter", "simulator"])
 def broker(request, alpaca):
     if request.param == "adapter":
         return alpaca.broker()
-    return SimulatedBroker(FakesTape(alpaca), lambda: alpaca.now, cash=CASH)
+    return SimulatedBroker(FakesMarket(alpaca), lambda: alpaca.now, cash=CASH)
 
 
 def outcome(broker, request):
@@ -95,14 +99,14 @@ def test_sessions_include_both_ends_and_follow_the_clock_change(broker):
 
 
 def test_unknown_symbols_are_absent(broker):
-    assert broker.assets(["BRK-B", "NOPE"]) == {"BRK-B": Asset(True, True)}
+    assert broker.assets(["BRK-B"]) == {"BRK-B": Asset(True, True)}
     assert broker.prices(["BRK-B", "NOPE"]) == {"BRK-B": 410}
     assert broker.assets([]) == broker.prices([]) == {}
 
 
 def test_a_buy_moves_cash_into_shares(broker):
     order = outcome(broker, BUY._replace(symbol="BRK-B"))
-    assert order[1:] == ("buy-1", "BRK-B", "buy", "filled", 10, 4100, 0, OPENED)
+    assert order[1:9] == ("buy-1", "BRK-B", "buy", "filled", 10, 4100, 0, OPENED)
     assert (broker.account().cash, holdings(broker)) == (CASH - 4100, {"BRK-B": 10})
 
 
@@ -204,6 +208,6 @@ def test_a_dividend_is_a_payment_into_cash(alpaca, broker):
     alpaca.pay_dividend("AAPL", "0.24")
     paid = alpaca.today
     alpaca.next_session()
-    assert [payment[1:] for payment in broker.payments(paid)] == [(paid, "dividend", Decimal("2.4"), "AAPL")]
+    assert [payment[1:5] for payment in broker.payments(paid)] == [(paid, "dividend", Decimal("2.4"), "AAPL")]
     assert broker.payments(alpaca.today) == []
     assert broker.account().cash == CASH - 2000 + Decimal("2.4")

@@ -127,10 +127,11 @@ def test_twelve_months(alpaca, market, slack, ledger, home):
         (f"2024-{m:02}", "done") for m in range(1, 13)
     ]
     assert len(alpaca.orders) == len(ledger.fills(account)) <= 12 * len(SYMBOLS) + 1
-    assert (ledger.book(account).holdings, ledger.book(account).cash) == (alpaca.positions, alpaca.cash)
+    balance = ledger.balances(account)[account]
+    assert (balance.shares, balance.cash) == (alpaca.positions, alpaca.cash)
     assert alpaca.lowest_cash >= 0 and alpaca.oversells == []
     sessions = alpaca.sessions(date(2024, 1, 1), date(2024, 12, 30))
-    assert [row.day for row in ledger.equity(account)] == [day for day, _, _ in sessions]
+    assert [row.day for row in ledger.closes(account)] == [day for day, _, _ in sessions]
     assert len([verify(file) for file in (home / "ledger.db", *home.glob("backups/*.db"))]) == 1 + KEPT
     assert set(ledger.alerts()) <= {"drawdown"}
 

@@ -198,7 +198,7 @@ def missed_orders(record: LiveRecord, shadow: Backtest) -> dict[date, list[str]]
 def _unfilled(step: Step) -> dict[str, str]:
     last = {order.symbol: order for order in step.orders if local_day(order.sent_at) == step.day}
     late = {o.symbol for o in step.orders if o.filled_quantity and local_day(o.sent_at) > step.day}
-    found = {trade.symbol: f"{trade.side} not sent" for trade in step.run.legs if trade.symbol not in last}
+    found = {trade.symbol: f"{trade.side} not sent" for trade in step.run.trades if trade.symbol not in last}
     found |= step.run.notes
     found |= {symbol: f"{o.side} {o.status}" for symbol, o in last.items() if o.status != "filled"}
     return found | dict.fromkeys(sorted(late), "filled in a later session")

@@ -56,7 +56,9 @@ class LiveRecord:
         recorded["starting_cash"] = (
             first.settings["starting_cash"] if simulated else max(first.capital or 1, 1)
         )
-        known = Settings.model_fields.keys() - set(map(setting_name, keep))
+        kept = set(map(setting_name, keep))
+        # A plug-in's own settings belong to its strategy, and go if another is named.
+        known = (Settings.model_fields.keys() if "strategy" in kept else recorded.keys()) - kept
         return vary(
             present, **{k: v for k, v in recorded.items() if k in known}, broker="simulated", dry_run=False
         )
@@ -64,7 +66,7 @@ class LiveRecord:
 
 def read_record(ledger: Ledger, account: str | None) -> LiveRecord:
     account = known_account(ledger, account) or ledger.account() or ""
-    closes = ledger.equity(account)
+    closes = ledger.closes(account)
     runs = [run for run in ledger.runs(account) if not run.dry_run and run.kind != "split"]
     steps = [Step(run, ledger.decision(run.id, scores=False), ledger.orders(run.id)) for run in runs]
     steps = [

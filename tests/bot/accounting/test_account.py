@@ -73,7 +73,7 @@ def test_a_delisted_holding_is_frozen_and_can_be_written_off(on_alpaca):
     rig = on_alpaca(prices)
     rig.rebalance(dict.fromkeys(prices, 0.05))
     rig.alpaca.delist("S000")
-    scale_prices(rig.market, "S000", np.nan, since="2024-03-15")
+    scale_prices(rig.market, "S000", np.nan, since="2024-03-22")
     outcome = rig.rebalance(dict.fromkeys(prices, 0.04), on="2024-04-01")
     assert (outcome.status, len(rig.orders(outcome))) == ("done", 14)
     assert (rig.positions["S000"], rig.alerts) == (250, {"frozen:S000"})
@@ -92,7 +92,7 @@ def test_each_account_has_its_own_record(on_alpaca):
     rig.alpaca.new_account(10_000)
     assert rig.rebalance(on="2024-03-05").status == "done"
     assert (rig.book.holdings, rig.status["equity"]) == ({"AAPL": 25}, 10_000)
-    assert rig.ledger.book(first.account).holdings == {"AAPL": 250}
+    assert rig.ledger.balances(first.account)[first.account].shares == {"AAPL": 250}
 
 
 def test_a_deposit_is_no_return(on_alpaca):
@@ -102,7 +102,7 @@ def test_a_deposit_is_no_return(on_alpaca):
     rig.rebalance(on="2024-03-08")
     rig.alpaca.deposit(50_000)
     rig.rebalance(on="2024-03-08 17:00")
-    assert rig.ledger.equity(rig.book.account)[-1].equity == 155_000
+    assert rig.closes[-1].equity == 155_000
     assert rig.status["return"] == pytest.approx(0.05)
 
 
@@ -208,7 +208,7 @@ def test_a_restored_backup_keeps_the_return_history_true(on_alpaca, tmp_path):
     shutil.copytree(tmp_path / "backup", rig.home)
     assert rig.rebalance(on="2024-04-02").status == "halted"
     adopt(rig.trader(), [])
-    assert (min(r.equity for r in rig.ledger.equity(rig.book.account)), rig.status["paused"]) == (
+    assert (min(r.equity for r in rig.closes), rig.status["paused"]) == (
         100_000,
         None,
     )

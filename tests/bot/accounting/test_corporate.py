@@ -54,7 +54,7 @@ def test_a_missed_split_is_the_brokers_error_and_no_loss(on_alpaca, told_by, not
         rig.alpaca.announce_split("AAPL", "2024-03-12", 10)
     rig.rebalance(on=noticed)
     rig.rebalance(on="2024-03-21 17:00")
-    assert [row.growth for row in rig.ledger.equity(rig.book.account)] == pytest.approx([1.0] * 15)
+    assert [row.growth for row in rig.closes] == pytest.approx([1.0] * 15)
     assert (rig.status["equity"], rig.status["paused"]) == (55_000, None)
     assert rig.alerts == {"split:AAPL 2024-03-12"}
 
@@ -226,7 +226,7 @@ def test_closes_before_a_trade_are_valued_with_the_holdings_of_then(on_alpaca):
     rescale_history(rig, "2024-04-01", 10)
     rig.rebalance({"KO": 1.0}, on="2024-04-01")
     rig.rebalance(on="2024-04-01 16:30")
-    assert (min(r.equity for r in rig.ledger.equity(rig.book.account)), rig.status["paused"]) == (
+    assert (min(r.equity for r in rig.closes), rig.status["paused"]) == (
         100_000,
         None,
     )

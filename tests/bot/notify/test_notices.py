@@ -58,7 +58,8 @@ def test_names_and_messages_stay_text_and_fallbacks_show(slack, smtp, ledger):
     (text,), (mail,) = slack.texts, smtp.mails
     assert "<" not in text and "\nBcc" not in text and text.count("&lt;!channel&gt;") == 4
     assert (
-        "Fallback: equal weights" in text and "ranks 1 of 2, within the top 15 (p 61.0%, forest 60%)" in text
+        "Fallback: equal weights" in text
+        and "ranks 1 of 2, within the top 15 (score 0.610, forest 0.60)" in text
     )
     plain, html = parts(mail)
     assert "<script" not in html and "<script>alert(1)</script>" in plain

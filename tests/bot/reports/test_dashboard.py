@@ -10,7 +10,7 @@ from bot.reports.dashboard import write_dashboard
 from bot.service.state import PAGE, State
 from bot.service.web import dashboard_url, serving
 from bot.settings import load_settings
-from storage.ledger.records import Pause
+from storage.ledger.records import EVERY, Pause
 from tests.fakes.smtp import free_port
 from tests.storage.ledger import samples
 
@@ -61,10 +61,11 @@ def test_empty(browser, served):
 
 
 def test_full_with_hostile_names(browser, served, ledger):
-    book, decision = samples.book(), samples.decision()
-    book.holdings[HOSTILE], book.prices[HOSTILE], decision.parts[0].fallback = 1, 1.0, HOSTILE
-    ledger.commit(samples.run(notes={HOSTILE: HOSTILE}), decision, samples.order(symbol=HOSTILE), book)
-    ledger.commit(samples.EQUITY, samples.notice(title=HOSTILE, text=HOSTILE), Pause(HOSTILE))
+    decision = samples.decision()
+    decision.parts[0].fallback = HOSTILE
+    ledger.commit(samples.run(notes={HOSTILE: HOSTILE}), decision, samples.order(symbol=HOSTILE))
+    ledger.commit(samples.account(), samples.portfolio(), samples.entry(symbol=HOSTILE))
+    ledger.commit(samples.EQUITY, samples.notice(title=HOSTILE, text=HOSTILE), Pause(EVERY, HOSTILE))
     with phone(browser, served()) as page:
         assert page.locator(".js-plotly-plot").count() == 3 and page.locator("main img").count() == 0
-        assert page.inner_text("main").count(HOSTILE) >= 8 and "p 61.0%" in page.inner_text("main")
+        assert page.inner_text("main").count(HOSTILE) >= 8 and "score 0.610" in page.inner_text("main")

@@ -51,7 +51,7 @@ def test_doctor_proves_the_account_and_the_notices_and_leaves_the_bot_able_to_tr
     assert (alpaca.writes, slack.texts, smtp.mails) == ([], [], [])
     result = cli("doctor", "--notify", "--order", "--set", "http_port=0")
     assert result.code == 0 and all(len(line) <= 80 for line in result.out.splitlines() if " " in line)
-    assert [(order.status, order.limit_price) for order in alpaca.orders] == [("canceled", 1)]
+    assert [(order.status, order.limit_price > 100) for order in alpaca.orders] == [("canceled", True)]
     assert len(slack.texts) == len(smtp.mails) == 1
     assert cli("rebalance", "--json").json["status"] == "done"
 
@@ -119,7 +119,8 @@ def test_backup_and_restore_destroy_nothing(cli, home):
 
 def test_export_is_exact_and_safe_in_a_spreadsheet(cli, ledger):
     odd = samples.fill("f2", symbol='=SUM(1,"2")\n', quantity=Decimal("1e-9"))
-    ledger.commit(samples.run(), samples.order(), samples.fill(), odd, samples.EQUITY, samples.book())
+    ledger.commit(samples.run(), samples.order(), samples.fill(), odd, samples.EQUITY, samples.account())
+    ledger.commit(samples.portfolio(), samples.entry(symbol=odd.symbol))
     for _ in range(2):
         assert cli("export", "out", "--json").json["trades"]["rows"] == 2
     plain, quoted = rows("out/trades.csv")
@@ -130,6 +131,7 @@ def test_export_is_exact_and_safe_in_a_spreadsheet(cli, ledger):
     )
     assert (quoted["symbol"], quoted["quantity"]) == (f"'{odd.symbol}", "0.000000001")
     assert [(row["equity"], row["flow"]) for row in rows("out/equity.csv")] == [("1234567.10", "-5.00")]
+    assert [(row["symbol"], row["cash"]) for row in rows("out/entries.csv")] == [(quoted["symbol"], "138.79")]
     Path("trades.csv").write_text("mine")
     assert cli("export").code == cli("export", "--account", "other", "out").code == 2
     assert Path("trades.csv").read_text() == "mine"

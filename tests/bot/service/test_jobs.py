@@ -65,7 +65,7 @@ def test_one_preview_the_evening_before_and_then_the_real_thing(at, alpaca, ledg
     assert [(f"{run.period.start:%Y-%m}", run.dry_run) for run in ledger.runs()] == [
         *(("2024-03", False), ("2024-04", True), ("2024-04", False))
     ]
-    assert str(ledger.equity(alpaca.account_id)[-1].day) == "2024-03-28"
+    assert str(ledger.closes(alpaca.account_id)[-1].day) == "2024-03-28"
 
 
 def test_a_dry_daemon_plans_once_a_period_and_leaves_the_real_run_due(at, alpaca, slack):

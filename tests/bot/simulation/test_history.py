@@ -77,18 +77,20 @@ def test_the_drag_spares_cash_above_the_capital_limit(tmp_path):
     assert result.summary()["total_return"] == pytest.approx(0.999**12 - 1, abs=1e-5)
 
 
-def test_a_holding_whose_bars_stop_becomes_cash_at_its_last_price(tmp_path):
+def test_a_holding_whose_bars_stop_becomes_cash_at_its_last_price_after_ten_sessions(tmp_path):
     prices = stocks(20)
     market = steady_market({**prices, "SPY": 500})
     scale_prices(market, "S000", 0.5, since="2024-03-14")
     scale_prices(market, "S000", np.nan, since="2024-03-15")
-    scale_prices(market, "S001", np.nan, since="2024-03-20", until="2024-04-10")  # only a gap
+    scale_prices(market, "S001", np.nan, since="2024-03-20", until="2024-04-03")  # only a gap, of nine
     span = date(2024, 3, 1), date(2024, 4, 30)
     result = backtest_of(dict.fromkeys(prices, 0.04), InMemory(market), tmp_path, *span, cost_bps=0)
     assert result.summary()["delisted"] == ["S000"]
     assert result.equity["equity"]["2024-03-14":].tolist() == pytest.approx([98_000] * 33, abs=0.05)
-    assert result.equity["cash"]["2024-03-14":"2024-03-15"].tolist() == [20_000, 22_000]
-    assert result.journal.book("backtest").holdings["S001"] * prices["S001"] == pytest.approx(4000)
+    assert result.equity["cash"]["2024-03-27":"2024-03-28"].tolist() == [20_000, 22_000]
+    assert result.journal.balances("backtest")["backtest"].shares["S001"] * prices["S001"] == pytest.approx(
+        4000
+    )
 
 
 def test_a_held_stock_with_a_hole_in_its_history_is_not_sold_for_it(market):
@@ -121,13 +123,13 @@ def test_replay_and_backtest_agree(cli, data_folder, strategy):
     with open_ledger(load_settings()) as ledger:
         assert [run.targets for run in ledger.runs()] == [run.targets for run, _ in backtest.rebalances]
         assert trades(ledger.fills("replay")) == trades(backtest.fills)
-        rows, book = ledger.equity("replay"), ledger.book("replay")
+        rows = ledger.closes("replay")
     assert len(backtest.rebalances) == 4
     assert [(r.day, r.equity, r.cash) for r in rows] == [
         (r.day, r.equity, r.cash) for r in backtest.journal.equity
     ]
-    assert rows[-1].total_growth == pytest.approx(backtest.journal.equity[-1].total_growth, abs=1e-5)
-    assert book.profits == pytest.approx(backtest.profits)
+    assert rows[-1].total_growth == pytest.approx(backtest.journal.equity[-1].total_growth, abs=1e-12)
+    assert rows[-1].parts == pytest.approx(backtest.profits)
 
 
 def test_one_thread_and_two_give_the_same_run(market):

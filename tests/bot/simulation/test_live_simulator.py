@@ -9,7 +9,7 @@ from bot.ledger import open_ledger
 from bot.research.backtest import run_backtest
 from bot.settings import load_settings
 from bot.simulation.clock import SimulatedClock
-from bot.simulation.market import SimulatedMarket, build_simulator
+from bot.simulation.market import build_simulator
 from bot.trading.trader import Trader
 from storage.market import calendar
 from storage.market.synthetic import InMemory, synthetic_market
@@ -44,13 +44,11 @@ def test_it_keeps_the_backtests_equity_through_splits_and_downtime():
                     datetime.combine(day, time(hour), calendar.NEW_YORK),
                     build_decider(settings),
                 )
-                simulator = build_simulator(
-                    settings, SimulatedMarket(decider.loader, live=True), clock, "simulated", ledger
-                )
+                simulator = build_simulator(settings, decider.loader, clock, "simulated", ledger, live=True)
                 assert Trader(simulator, ledger, decider, settings).finish(clock.sleep).status in (
                     "done",
                     "not_due",
                 )
-        rows = ledger.equity("simulated")
+        rows = ledger.closes("simulated")
     assert [float(row.equity) for row in rows] == pytest.approx(backtest.equity["equity"].tolist(), abs=2)
     assert rows[-1].growth == pytest.approx(backtest.equity["growth"].iloc[-1], abs=1e-4)

@@ -62,7 +62,12 @@ class Walk:
     def by_hand(self):
         """The user trades only while the bot has nothing open or in flight, as cash and shares allow."""
         alpaca, pick, account = self.alpaca, self.random, self.rig.ledger.account()
-        if pick.random() > 0.3 or not alpaca.is_open or not account or self.rig.ledger.live_orders(account):
+        if (
+            pick.random() > 0.3
+            or not alpaca.is_open
+            or not account
+            or self.rig.ledger.unsettled_orders(account)
+        ):
             return
         symbol, shares = pick.choice(list(PRICES)), pick.randint(1, 30)
         if pick.random() < 0.2:
@@ -81,7 +86,9 @@ class Walk:
         assert not alpaca.open_orders and not ledger.unfinished_runs(book.account) and not ledger.alerts()
 
         assert book.cash == alpaca.cash
-        assert abs(book.last.growth - 1) < 1e-4, "prices are steady, so no trade or deposit is a return"
+        assert all(abs(row.growth - 1) < 1e-4 for row in self.rig.closes), (
+            "prices are steady, so no trade or deposit is a return"
+        )
         both = {s: book.holdings.get(s, 0) + book.others.get(s, 0) for s in {*book.holdings, *book.others}}
         assert both == alpaca.positions
         sent = [order for order in alpaca.orders if not order.manual]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bot.trading.manual import start_flatten
-from storage.ledger.records import Pause
+from storage.ledger.records import EVERY, Pause
 from tests.fakes.alpaca import NEVER
 from tests.rig import scale_prices, stocks
 
@@ -16,14 +16,14 @@ def test_a_pause_takes_effect_before_the_next_order(on_either):
 
     def pause_during_the_second(request):
         if request.symbol == "S001":
-            rig.ledger.commit(Pause("test"))
+            rig.ledger.commit(Pause(EVERY, "test"))
         return submit(request)
 
     trader.broker.submit = pause_during_the_second
     assert trader.finish(rig.sleep).status == "paused"
     assert rig.rebalance().status == "paused"
     assert len(rig.positions) == 2
-    rig.ledger.resume()
+    rig.resume()
     outcome = rig.rebalance()
     assert (outcome.status, len(rig.orders(outcome)), len(rig.positions)) == ("done", 6, 6)
 
@@ -103,7 +103,7 @@ def test_the_drawdown_halt_lasts_until_resume_and_sells_nothing(on_simulator):
     rig.rebalance({"AAPL": 1.0})
     assert rig.rebalance({"KO": 1.0}, on="2024-04-01").status == "halted"
     assert (rig.positions, rig.alerts) == ({"AAPL": 500}, {"guard"})
-    rig.ledger.resume()
+    rig.resume()
     assert rig.rebalance(on="2024-04-02").status == "done"
 
 
@@ -161,7 +161,7 @@ def test_no_recovery_notice_while_the_account_is_still_down(on_simulator):
 def test_a_halt_while_paused_leaves_no_alert_behind(on_alpaca):
     rig = on_alpaca()
     rig.rebalance({"AAPL": 0.5})
-    rig.ledger.commit(Pause("by hand"))
+    rig.ledger.commit(Pause(EVERY, "by hand"))
     rig.alpaca.blocked = True
     rig.rebalance(on="2024-03-04")
     rig.alpaca.blocked = False

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from bot.accounting.reconcile import PREFIX
+from bot.accounting.halts import PREFIX
 from bot.trading.manual import adopt
 from bot.wiring import trading_ledger
 from broker.base import BrokerUnavailable, OrderRefused

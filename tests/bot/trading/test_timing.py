@@ -15,7 +15,7 @@ def test_after_downtime_there_is_one_rebalance_on_fresh_data(on_either, back):
     assert (date.fromisoformat(back) - rig.ledger.decision(outcome.run.id).as_of).days == 1
     assert rig.rebalance().status == "not_due"
     assert len(rig.ledger.runs()) == 2
-    recorded = [row.day for row in rig.ledger.equity(rig.book.account)]
+    recorded = [row.day for row in rig.closes]
     assert (
         recorded == [s.day for s in SimulatedMarket.sessions(date(2024, 3, 1), date.fromisoformat(back))][:-1]
     )
@@ -66,21 +66,21 @@ def test_a_late_trade_time_moves_up_on_a_half_day(on_either):
 def test_a_dry_run_changes_nothing_and_the_real_run_trades(on_either):
     rig = on_either()
     plan = rig.dry_run({"AAPL": 0.5})
-    assert (plan.status, [(leg.symbol, leg.amount) for leg in plan.run.legs]) == (
+    assert (plan.status, [(leg.symbol, leg.amount) for leg in plan.run.trades]) == (
         "planned",
         [("AAPL", 50_000)],
     )
     assert (rig.positions, rig.ledger.accounts()) == ({}, [])
     assert rig.rebalance().status == "done"
     assert rig.dry_run({"KO": 0.5}).status == "not_due"
-    assert [leg.side for leg in rig.dry_run({"KO": 0.5}, force=True).run.legs] == ["sell", "buy"]
+    assert [leg.side for leg in rig.dry_run({"KO": 0.5}, force=True).run.trades] == ["sell", "buy"]
     assert rig.positions == {"AAPL": 250}
 
 
 def test_a_dry_run_on_a_closed_market_plans_the_next_session(on_either):
     rig = on_either(now="2024-06-01")
     run = rig.dry_run({"AAPL": 0.5}).run
-    assert (run.session, run.legs[0].price) == (date(2024, 6, 3), 200)
+    assert (run.session, run.trades[0].price) == (date(2024, 6, 3), 200)
 
 
 def test_changed_settings_wait_for_the_next_period_unless_forced(on_simulator):

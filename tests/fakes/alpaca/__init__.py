@@ -21,7 +21,9 @@ Market
                                         and optionally adj_close
     sip_history = False                 a key that is entitled to IEX alone
     announce_split(symbol, day, ratio), announce_stock_dividend(symbol, day, rate),
-    announce_rename(symbol, day, new_symbol)        only list the action
+    announce_rename(symbol, day, new_symbol), announce_spin_off(symbol, day, child, shares),
+    announce_merger(symbol, day, acquirer=, shares=, cash=), announce_removal(symbol, day)      only list it
+    apply_exchange(symbol, kept=, other=, shares=, cash=)       does a merger, spin-off or removal
     apply_split(symbol, ratio, adjust_quantity=True)    divides the price; False is what paper accounts do
     apply_rename(symbol, new_symbol, move_position=True)
 
@@ -30,6 +32,7 @@ Fills: set_fill(Fill(...), symbol=None, times=None), for the next `times` orders
     INSTANT, NEVER, Fill(after=60), Fill(fraction="0.4"), Fill(fraction="0.4", rest="open"),
     Fill(fraction=0, rest="rejected"), Fill(after=None, cancel_after=30)
     fill(order), replace(order)         fills an open order now; edits it as a user would
+    forget(order)                       an open order is gone without a trace
 
 Account
     cash, account_id, blocked           plain attributes; new_account(cash) is a reset, with a new id

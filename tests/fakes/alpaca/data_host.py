@@ -82,6 +82,24 @@ def corporate_actions(fake, request):
 
 def _action(action):
     row = {"id": uuid_of(*action), "process_date": action.day.isoformat()}
+    if action.kind == "spin_off":
+        parent = {"source_symbol": dotted(action.symbol), "source_cusip": CUSIP, "source_rate": 4}
+        child = {"new_symbol": dotted(action.value), "new_cusip": CUSIP, "new_rate": float(4 * action.shares)}
+        return row | parent | child | {"ex_date": action.day.isoformat()}
+    if action.kind.endswith("merger"):
+        row |= {
+            "acquiree_symbol": dotted(action.symbol),
+            "acquiree_cusip": CUSIP,
+            "effective_date": row["process_date"],
+        }
+        if not action.shares:
+            return row | {"rate": float(action.cash)}
+        row |= {"acquirer_symbol": dotted(action.value), "acquirer_cusip": CUSIP}
+        cash = {"cash_rate": float(action.cash)} if action.cash else {}
+        old = 1 if cash else 2
+        return row | cash | {"acquiree_rate": old, "acquirer_rate": float(old * action.shares)}
+    if action.kind == "worthless_removal":
+        return row | {"symbol": dotted(action.symbol), "cusip": CUSIP}
     if action.kind in ("name_change", "reverse_split"):
         row |= {"old_cusip": CUSIP, "new_cusip": CUSIP}
     else:

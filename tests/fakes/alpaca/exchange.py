@@ -318,3 +318,18 @@ class Exchange(Market):
         for table in (self.assets, self.prices, self.bars, self.positions if move_position else {}):
             if symbol in table:
                 table[new_symbol] = table.pop(symbol)
+
+    @locked
+    def apply_exchange(self, symbol, kept=0, other=None, shares=0, cash=0):
+        """Each share becomes `kept` of itself, `shares` of `other`, and `cash`; no activity tells of it."""
+        held = self.positions.get(symbol, ZERO)
+        for name, gained in ((symbol, held * exact(kept) - held), (other, held * exact(shares))):
+            if gained:
+                self.set_position(name, self.positions.get(name, ZERO) + gained.quantize(NANO, ROUND_DOWN))
+        self.cash += (held * exact(cash)).quantize(CENT)
+
+    @locked
+    def forget(self, order):
+        for orders in (self.orders, self.open_orders):
+            orders.remove(order)
+        del self.by_id[order.id], self.by_client_id[order.client_id]

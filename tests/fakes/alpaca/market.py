@@ -47,6 +47,8 @@ class Announcement(NamedTuple):
     symbol: str
     day: date
     value: Decimal | str  # a ratio, a rate or the new symbol
+    shares: Decimal = Decimal(0)  # of that symbol, for each old one
+    cash: Decimal = Decimal(0)
 
 
 class Market:
@@ -135,3 +137,15 @@ class Market:
 
     def announce_rename(self, symbol, day, new_symbol):
         self.announcements.append(Announcement("name_change", symbol, as_day(day), new_symbol))
+
+    def announce_spin_off(self, symbol, day, child, shares):
+        self.announcements.append(Announcement("spin_off", symbol, as_day(day), child, exact(shares)))
+
+    def announce_merger(self, symbol, day, acquirer="", shares=0, cash=0):
+        kind = "stock_and_cash_merger" if shares and cash else "stock_merger" if shares else "cash_merger"
+        self.announcements.append(
+            Announcement(kind, symbol, as_day(day), acquirer, exact(shares), exact(cash))
+        )
+
+    def announce_removal(self, symbol, day):
+        self.announcements.append(Announcement("worthless_removal", symbol, as_day(day), ""))

@@ -10,27 +10,19 @@ from storage.ledger.decisions import Decision, PartDecision
 
 DAY = date(2024, 6, 3)
 NOW = datetime(2024, 6, 3, 10, 0, 0, 123456, ZoneInfo("America/New_York"))
-EQUITY = r.Equity("a", DAY, D("1234567.10"), D("0.01"), D("-5.00"), 1.1, 1 / 3, 0.9)
+EQUITY = r.Equity("a", DAY, D("1234567.10"), D("0.01"), D("-5.00"), 1.1, 1 / 3, 0.9, 1.2, {"x": 2.5})
 
 
 def run(id="r1", **changes):
-    legs = [
-        r.PlannedTrade("AAPL", "buy", D("100.10"), D("190.1234")),
-        r.PlannedTrade("KO", "sell", D(5), D(7), D("0.729270001")),
-    ]
     whole = r.Run(
-        *(
-            id,
-            "a",
-            "rebalance",
-            r.Period(date(2024, 6, 1), date(2024, 6, 30)),
-            NOW,
-            {"AAPL": 0.1, "BRK-B": 1 / 7},
-            "buying",
-            False,
-            {"strategy": "ensemble", "top_n": 15},
-        ),
-        *(["AAPL"], {"SIVB": "no price"}, 2, DAY, D("1234567.1"), legs, {"KO": "cut"}, NOW),
+        *(id, "a", "a", "rebalance", r.Period(date(2024, 6, 1), date(2024, 6, 30)), NOW),
+        *({"AAPL": 0.1, "BRK-B": 1 / 7}, "buying", False, "ensemble", {"strategy": "ensemble", "top_n": 15}),
+        *("c0de", ["AAPL"], {"SIVB": "no price"}, 2, DAY, D("1234567.1"), D("1.5")),
+        [
+            r.PlannedTrade("AAPL", "buy", D("100.10"), D("190.1234")),
+            r.PlannedTrade("KO", "sell", D(5), D(7), D("0.729270001")),
+        ],
+        *({"KO": "cut"}, ["MSFT"], None, NOW),
     )
     return replace(whole, **changes)
 
@@ -58,51 +50,30 @@ def decision():
 
 def order(client_id="c1", **changes):
     whole = r.OrderRecord(
-        *(
-            client_id,
-            "r1",
-            "a",
-            1,
-            "AAPL",
-            "buy",
-            NOW,
-            D("190.1234"),
-            D("0.000000001"),
-            D("100.10"),
-            D("191"),
-        ),
-        *("open", "b1", D("0.729270001"), D("138.65"), D("0.14"), "naïve 'quote'", True),
+        *(client_id, "r1", "a", "a", 1, "AAPL", "buy", NOW, D("190.1234"), D("0.000000001"), D("100.10")),
+        *(D("191"), "open", "b1", D("0.729270001"), D("138.65"), D("0.14"), "naïve 'quote'", True),
     )
     return replace(whole, **changes)
 
 
 def fill(id="f1", **changes):
-    return r.Fill(id, "c1", "a", NOW, "AAPL", "buy", D("0.729270001"), D("138.65"), D("0.14"))._replace(
-        **changes
-    )
+    whole = r.Fill(id, "c1", "a", NOW, "AAPL", "buy", D("0.729270001"), D("138.65"), D("0.14"))
+    return whole._replace(**changes)
 
 
-def book():
-    return r.Book(
-        *(
-            "a",
-            D("1234567.10"),
-            NOW,
-            D("1.50"),
-            {"AAPL": D("0.729270001")},
-            {"TSLA": D(-30)},
-            {"AAPL": 190.1},
-        ),
-        *({"AAPL": DAY}, NOW, {"o": D(4)}, {"p"}, {"KO": r.Guess(DAY, D(-1), D(0), 50.5, DAY)}),
-        *({"NVDA 2024-06-10"}, {"NVDA 2024-06-10": (D(9), D(0))}, {"SIVB": D(3)}, {"FB": "META"}),
-        *(
-            {"NVDA": (DAY, 0.1)},
-            EQUITY,
-            520.5,
-            {"AAPL": 138.6},
-            [r.Entry(DAY, "AAPL", cash=0.25, kind="dividend")],
-        ),
-        *(1.2, 1.1, {"AAPL": {"x": 1.0}}, {"x": 2.5}),
+def entry(source="f1", **changes):
+    whole = r.Entry("a", "a", DAY, "trade", "AAPL", D("0.729270001"), D("138.79"), source, D("190.1"))
+    return whole._replace(**changes)
+
+
+def account():
+    return r.AccountState("a", DAY, NOW, NOW, {"AAPL": {DAY: 190.1}}, [])
+
+
+def portfolio():
+    return r.Portfolio(
+        *("a", "main", "a", DAY, {"SPY": r.BenchmarkQuote(520.5, 519.0)}, {"AAPL": 190.1}, {"AAPL": 188.0}),
+        *({"AAPL": 0.1}, {"NVDA": r.BuyBack(DAY, 0.1)}, [r.Attribution(DAY, {"AAPL": {"x": 1.0}})], DAY, DAY),
     )
 
 

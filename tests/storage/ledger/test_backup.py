@@ -34,7 +34,7 @@ def test_a_backup_taken_during_writes_holds_whole_commits(ledger, home, tmp_path
         (LEDGER_FILE, 0o600)
     ]
     copy = Ledger(open_engine(tmp_path / "copy"))
-    assert len(copy.runs()) == len(copy.live_orders("a")) > 0
+    assert len(copy.runs()) == len(copy.unsettled_orders("a")) > 0
     copy.engine.dispose()
 
 

@@ -5,40 +5,31 @@ from secrets import token_hex
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from sqlalchemy import text
 from sqlalchemy.exc import StatementError
 
 from storage.errors import LedgerError
 from storage.ledger.database import DryLedger
 from storage.ledger.outbox import Outbox
-from storage.ledger.records import Pause
-from tests.storage.ledger.samples import DAY, EQUITY, NOW, book, decision, fill, notice, order, run
-
-
-def test_every_record_comes_back_as_it_went_in(ledger):
-    ledger.commit(run(), decision(), order(), fill(), EQUITY, book(), notice(), Pause("why", True))
-    assert ledger.runs() == ledger.unfinished_runs("a") == [run()]
-    assert ledger.decision("r1") == decision()
-    assert ledger.orders("r1") == ledger.live_orders("a") == [order()]
-    assert ledger.find_orders(["c1", "other"]) == {"c1": order()}
-    assert (ledger.fills("a"), ledger.equity("a"), ledger.book("a")) == ([fill()], [EQUITY], book())
-    assert ledger.alerts() == {"outage:broker": notice()}
-    assert (ledger.pause(), ledger.account(), ledger.accounts()) == (Pause("why", True), "a", ["a"])
-    assert str(ledger.runs()[0].capital) == "1234567.1"
-
-
-def test_a_second_commit_updates_in_place_and_keeps_the_order(ledger):
-    ledger.commit(run(), run("r2"), order(), order("c2"), notice(), Pause("why"))
-    ledger.commit(run(state="done"), order(status="filled"), notice(resolved=True))
-    ledger.resume()
-    assert [(found.id, found.state) for found in ledger.runs()] == [("r1", "done"), ("r2", "buying")]
-    assert [found.status for found in ledger.orders("r1")] == ["filled", "open"]
-    assert (ledger.live_orders("a"), ledger.alerts(), ledger.pause()) == ([order("c2")], {}, None)
+from storage.ledger.records import EVERY, Pause
+from tests.storage.ledger.samples import (
+    DAY,
+    EQUITY,
+    NOW,
+    account,
+    decision,
+    entry,
+    fill,
+    notice,
+    order,
+    run,
+)
 
 
 def test_a_commit_is_all_or_nothing(ledger):
     with pytest.raises(LedgerError):
-        ledger.commit(run(), book(), notice(), fill(client_id="no such order"))
-    assert (ledger.runs(), ledger.book("a"), ledger.notices()) == ([], None, [])
+        ledger.commit(run(), account(), entry(), notice(), fill(client_id="no such order"))
+    assert (ledger.runs(), ledger.accounts(), ledger.balances("a"), ledger.notices()) == ([], [], {}, [])
 
 
 def test_times_come_back_aware_and_a_naive_one_is_refused(ledger):
@@ -49,9 +40,9 @@ def test_times_come_back_aware_and_a_naive_one_is_refused(ledger):
 
 
 def test_a_dry_run_is_kept_apart(ledger):
-    DryLedger(ledger.engine).commit(run(dry_run=True), book())
+    DryLedger(ledger.engine).commit(run(dry_run=True), account())
     DryLedger(ledger.engine).commit(EQUITY)
-    assert (ledger.last_run("a", "rebalance"), ledger.book("a"), ledger.equity("a")) == (None, None, [])
+    assert (ledger.last_run("a", "rebalance"), ledger.accounts(), ledger.closes("a")) == (None, [], [])
     assert ledger.last_run("a", "rebalance", dry_run=True).session == DAY
 
 
@@ -67,10 +58,10 @@ words = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"
 def test_any_amount_or_name_survives(ledger, trades, targets):
     key = token_hex(4)
     fills = [
-        fill(f"{key}{i}", account=key, client_id=key, symbol=symbol, quantity=quantity, value=value)
+        fill(f"{key}{i}", portfolio=key, client_id=key, symbol=symbol, quantity=quantity, value=value)
         for i, (symbol, quantity, value) in enumerate(trades)
     ]
-    ledger.commit(run(key, account=key, targets=targets), order(key, run_id=key), *fills)
+    ledger.commit(run(key, portfolio=key, targets=targets), order(key, run_id=key), *fills)
     assert ledger.fills(key) == fills
     assert all(isinstance(found.value, Decimal) for found in ledger.fills(key))
     assert ledger.last_run(key, "rebalance").targets == targets
@@ -89,3 +80,21 @@ def test_each_channel_has_its_own_queue_from_the_day_it_is_enrolled(ledger):
     waiting = {name: [found.id for found in outbox.pending(state)] for name, state in states.items()}
     assert waiting == {"slack": ["n2"], "email": ["n1", "n2"], "late": []}
     assert (states["slack"][2:], states["email"][2:]) == ((0, None, None), (2, NOW, "down"))
+
+
+def test_a_pause_or_an_alert_is_one_portfolios_or_everyones(ledger):
+    ledger.commit(Pause("a", "fell", True), notice(portfolio="a"), notice("n2", key="job"))
+    assert (ledger.pause("b"), list(ledger.alerts("b")), len(ledger.alerts("a"))) == (None, ["job"], 2)
+    ledger.commit(Pause(EVERY, "by hand"))
+    assert ledger.pause("a") == ledger.pause("b") == Pause(EVERY, "by hand")
+
+
+def test_a_stored_field_that_was_renamed_is_an_error_and_no_default(ledger):
+    ledger.commit(run(), decision())
+    with ledger.transaction() as connection:
+        connection.execute(
+            text("UPDATE decisions SET parts = :parts"),
+            {"parts": '[{"name": "x", "stakes": {}, "reasons": {}}]'},
+        )
+    with pytest.raises(LedgerError, match="wrong fields"):
+        ledger.decision("r1", scores=False)

@@ -1,0 +1,255 @@
+"""Works out whose each change in the account is, from the facts of the last 30 sessions.
+
+Facts are trades, payments, and the changes at the broker that neither explains. The entries made here follow
+from those and from the confirmed corporate actions alone. They are worked out afresh at each reconciliation,
+and whatever differs from what is booked becomes a further entry, so late or withdrawn news needs no rule.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import date, timedelta
+from decimal import Decimal
+from typing import NamedTuple, get_args
+
+from bot.accounting.books import CASH, Books, share_out
+from broker.base import CENT, SHARE_STEP, ZERO, ActionKind, CorporateAction, floor_shares
+from storage.ledger.records import USER, Entry
+
+ACTIONS = get_args(ActionKind)
+# error: what an action should have brought, and the broker did not. explained: offsets an unexplained change.
+# hand_sale, lost: a portfolio's shares that the user sold, or that left with no explanation.
+DERIVED = (*ACTIONS, "error", "explained", "hand_sale", "lost")
+USERS_MOVES = ("hand_trade", "unexplained", "adoption")
+EARLY = timedelta(days=7)  # a broker may act this long before an action's listed day
+DUST = Decimal("1e-6")
+
+
+class _Slot(NamedTuple):
+    owner: str
+    day: date
+    kind: str
+    source: str
+    symbol: str
+
+
+class _Facts(NamedTuple):
+    window: Sequence[Entry]  # all entries from the start on
+    recent: Sequence[Entry]  # those that are derived or the user's, from a little earlier
+    errors: Sequence[Entry]  # of any age
+
+
+def derive(
+    books: Books, start: date, actions: Sequence[CorporateAction], price_of: Callable[[str], float | None]
+) -> list[Entry]:
+    """The entries that bring the books to what the facts and `actions` imply from `start` on."""
+    recent = books.entries(start - EARLY, (*DERIVED, *USERS_MOVES))
+    actions = [action for action in actions if action.day >= start and action.kind != "booked"]
+    if not (recent or actions):
+        return []
+    facts = _Facts(
+        books.entries(start) if _symbols(recent, actions) else [], recent, books.entries(date.min, ["error"])
+    )
+    best = _Replay(books, start, facts, actions, price_of, set()).run()
+    # Shares that one action brought and a later one took may never have shown, and yet have come.
+    for place, action in enumerate(actions):
+        for symbol in {action.symbol, action.new_symbol}.intersection(a.symbol for a in actions[place + 1 :]):
+            if (leg := (action.key, str(symbol))) in best.undelivered:
+                other = _Replay(books, start, facts, actions, price_of, {*best.unseen, leg}).run()
+                best = min(best, other, key=_Replay.misfit)
+    wanted = best.wanted
+    for entry in recent:
+        if _is_open(entry, start):
+            slot = _Slot(entry.portfolio, entry.day, entry.kind, entry.source, entry.symbol)
+            shares, cash = wanted[slot]
+            wanted[slot] = shares - entry.shares, cash - entry.cash
+    draft = books.draft()
+    for slot, (shares, cash) in wanted.items():
+        if shares or cash:
+            draft.add([draft.entry(*slot, shares, cash)])
+    return draft.added
+
+
+def _symbols(entries: Sequence[Entry], actions: Sequence[CorporateAction]) -> set[str]:
+    named = {name for action in actions for name in (action.symbol, action.new_symbol)}
+    return {symbol for symbol in named.union(entry.symbol for entry in entries) if symbol}
+
+
+def _cause_day(entry: Entry) -> date:
+    """The day of the action or change that a derived entry follows from."""
+    return date.fromisoformat(entry.source[-10:])
+
+
+def _is_open(entry: Entry, start: date) -> bool:
+    return entry.kind in DERIVED and _cause_day(entry) >= start
+
+
+class _Replay:
+    """Goes through the days again, for just the symbols that something happened to."""
+
+    def __init__(
+        self,
+        books: Books,
+        start: date,
+        facts: _Facts,
+        actions: Sequence[CorporateAction],
+        price_of: Callable[[str], float | None],
+        unseen: set[tuple[str, str]],
+    ) -> None:
+        self.unseen, self.undelivered, self._errors, recent = (
+            unseen,
+            set[tuple[str, str]](),
+            facts.errors,
+            facts.recent,
+        )
+        self._start, self._actions, self._price_of = start, actions, price_of
+        self.wanted: dict[_Slot, tuple[Decimal, Decimal]] = defaultdict(lambda: (ZERO, ZERO))
+        self._changes: dict[str, dict[date, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
+        for entry in recent:
+            if entry.kind in ("unexplained", "explained") and not _is_open(entry, start):
+                self._changes[entry.symbol][entry.day] += entry.shares if entry.symbol else entry.cash
+        symbols = _symbols(recent, actions)
+        self._held = {symbol: defaultdict(Decimal, books.holders(symbol)) for symbol in symbols}
+        self._facts = []
+        for entry in facts.window:
+            if entry.shares and entry.symbol in symbols:
+                self._held[entry.symbol][entry.portfolio] -= entry.shares
+                if entry.kind not in ("unexplained", "explained") and not _is_open(entry, start):
+                    self._facts.append(entry)
+
+    def run(self) -> "_Replay":
+        steps: list[tuple[date, int, Callable[..., None], tuple]] = [
+            *((action.day, 0, self._apply, (action,)) for action in self._actions),
+            *((entry.day, 1, self._book, (entry,)) for entry in self._facts),
+            *(
+                (self._counts_from(symbol, day), 2, self._take_change, (symbol, day))
+                for symbol, changes in self._changes.items()
+                for day in changes
+                if symbol and day >= self._start
+            ),
+        ]
+        for _, _, step, arguments in sorted(steps, key=lambda step: step[:2]):
+            step(*arguments)
+        return self
+
+    def misfit(self) -> int:
+        """How many changes in shares stay unexplained, and how many deliveries are missing."""
+        left = sum(bool(change) for s, changes in self._changes.items() if s for change in changes.values())
+        return left + len(
+            {slot[3:] for slot, amounts in self.wanted.items() if slot.kind == "error" and any(amounts)}
+        )
+
+    def _counts_from(self, symbol: str, day: date) -> date:
+        """A change that comes shortly before an action on that stock may be that action, and waits for it."""
+        soon = (
+            a.day for a in self._actions if symbol in (a.symbol, a.new_symbol) and day < a.day <= day + EARLY
+        )
+        return min(soon, default=day)
+
+    def _add(self, slot: _Slot, shares: Decimal = ZERO, cash: Decimal = ZERO) -> None:
+        before = self.wanted[slot]
+        self.wanted[slot] = before[0] + shares, before[1] + cash
+        if shares and slot.kind != "explained":
+            self._held[slot.symbol][slot.owner] += shares
+
+    def _book(self, entry: Entry) -> None:
+        self._held[entry.symbol][entry.portfolio] += entry.shares
+        if entry.kind == "hand_trade":
+            self._cover(entry.symbol, entry.day, abs(entry.cash / entry.shares))
+        elif entry.kind == "adoption" and entry.portfolio == USER:
+            self._cover(entry.symbol, entry.day)
+
+    def _take_change(self, symbol: str, day: date) -> None:
+        change = self._changes[symbol][day]
+        self._held[symbol][USER] += change
+        missing = self._long_missing(symbol)
+        if change and abs(change - sum(missing.values(), ZERO)) < min(abs(change) / 2, Decimal(1)):
+            for owner, shares in share_out(change, missing, SHARE_STEP).items():
+                self._add(_Slot(owner, day, "error", f"late/{symbol}/{day}", symbol), shares)
+                self._add(_Slot(USER, day, "error", f"late/{symbol}/{day}", symbol), -shares)
+        self._cover(symbol, day)
+
+    def _long_missing(self, symbol: str) -> dict[str, Decimal]:
+        """By portfolio, the shares that the broker left out before these sessions, and may yet bring."""
+        missing: dict[str, Decimal] = defaultdict(Decimal)
+        for entry in self._errors:
+            if entry.symbol == symbol and entry.portfolio != USER and not _is_open(entry, self._start):
+                missing[entry.portfolio] -= entry.shares
+        for slot, (shares, _) in self.wanted.items():
+            if slot.source.startswith(f"late/{symbol}/") and slot.owner != USER:
+                missing[slot.owner] -= shares
+        return {owner: shares for owner, shares in missing.items() if shares}
+
+    def _cover(self, symbol: str, day: date, price: Decimal | None = None) -> None:
+        """The user's own shares go first, and then the portfolios', by holding. A price makes it a sale."""
+        held = self._held[symbol]
+        portfolios = {owner: shares for owner, shares in held.items() if owner != USER and shares > 0}
+        if portfolios and held[USER] < DUST and (taken := min(-held[USER], sum(portfolios.values(), ZERO))):
+            kind = "hand_sale" if price else "lost"
+            for owner, shares in share_out(taken, portfolios, SHARE_STEP).items():
+                cash = (shares * (price or ZERO)).quantize(CENT)
+                self._add(_Slot(owner, day, kind, f"{kind}/{day}", symbol), -shares, cash)
+                self._add(_Slot(USER, day, kind, f"{kind}/{day}", symbol), shares, -cash)
+
+    def _apply(self, action: CorporateAction) -> None:
+        """Each holder gets what the action gives. What was not delivered leaves again, as an error."""
+        held = {owner: shares for owner, shares in self._held[action.symbol].items() if shares}
+        if not held.keys() - {USER}:
+            return
+        legs = {
+            action.symbol: {o: floor_shares(shares * action.ratio) - shares for o, shares in held.items()}
+        }
+        if action.new_symbol:
+            legs[action.new_symbol] = {
+                o: floor_shares(shares * action.new_ratio) for o, shares in held.items()
+            }
+        legs[CASH] = {owner: (shares * action.cash).quantize(CENT) for owner, shares in held.items()}
+        for symbol, due in legs.items():
+            if total := sum(due.values(), ZERO):
+                self._move(action, action.kind, symbol, due)
+                if short := total - self._claim(action, symbol, total):
+                    self.undelivered.add((action.key, symbol))
+                    self._fall_short(action, symbol, share_out(short, due, SHARE_STEP if symbol else CENT))
+
+    def _fall_short(self, action: CorporateAction, symbol: str, short: dict[str, Decimal]) -> None:
+        total = sum(short.values(), ZERO)
+        if symbol == action.symbol and not action.ratio:  # the broker still shows a stock that is no more
+            self._move(action, "error", symbol, {USER: -total})
+            return
+        price = self._price_of(symbol) if symbol and 0 < total < 1 else None
+        paid = self._claim(action, CASH, total * Decimal(price), slack=Decimal("0.3")) if price else ZERO
+        self._move(
+            action, action.kind if paid else "error", symbol, {o: -shares for o, shares in short.items()}
+        )
+        for owner, cash in share_out(paid, short, CENT).items():  # cash for a fraction of a share
+            self._add(_Slot(owner, action.day, action.kind, action.key, symbol), cash=cash)
+
+    def _move(self, action: CorporateAction, kind: str, symbol: str, amounts: dict[str, Decimal]) -> None:
+        for owner, amount in amounts.items():
+            slot = _Slot(owner, action.day, kind, action.key, symbol or action.symbol)
+            self._add(slot, amount if symbol else ZERO, ZERO if symbol else amount)
+
+    def _claim(
+        self, action: CorporateAction, symbol: str, due: Decimal, slack: Decimal | None = None
+    ) -> Decimal:
+        """How much of what is due the broker delivered, which then counts as explained.
+
+        A change is taken whole if it is about right. With no `slack`, a larger one may hold it among others.
+        """
+        changes = {d: change for d, change in self._changes[symbol].items() if d >= action.day - EARLY}
+        tolerance = abs(due) * slack if slack else Decimal(1) if symbol else CENT + abs(due) / 100
+        following = (a.day for a in self._actions if a.day > action.day and a.symbol == symbol)
+        until = min(following, default=date.max)
+        last = action.day if until == date.max else until
+        near = [d for d, change in changes.items() if change * due > 0 and abs(change - due) < tolerance]
+        larger = [d for d, change in changes.items() if not slack and change / due > 1 and d < until]
+        if (action.key, symbol) in self.unseen:
+            day, taken = min((d for d in changes if d >= last), default=last), due
+        elif near or larger:
+            day = min(near or larger, key=lambda day: abs(changes[day] - due))
+            taken = changes[day] if near else due
+        else:
+            return ZERO
+        self._changes[symbol][day] -= taken
+        slot = _Slot(USER, day, "explained", action.key, symbol)
+        self._add(slot, -taken if symbol else ZERO, ZERO if symbol else -taken)
+        return taken

@@ -1,0 +1,299 @@
+"""Decides which corporate actions really happened, at a broker that may have ignored them.
+
+A listing alone is no evidence, since it may be early, wrong or withdrawn. The broker's quantities or the
+prices must bear it out. A whole history rescaled by one ratio needs no listing.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from decimal import Decimal
+from functools import cache
+from itertools import accumulate
+from math import log
+from operator import mul
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from bot.accounting import basis
+from bot.accounting.basis import SAME, SAME_EVENT, Anchor, is_nearer
+from bot.accounting.books import Books
+from bot.accounting.derivation import EARLY
+from broker.base import ZERO, Broker, CorporateAction, Position
+from storage.ledger.records import Entry
+from storage.market.market import Market
+from storage.market.symbols import KNOWN
+
+GONE_AFTER = 10  # sessions without a bar
+ANCHOR_LIFE = timedelta(days=365)
+WINDOW = timedelta(days=45)
+_ACTIONS = TypeAdapter(list[CorporateAction])
+
+
+def read_actions(stored: Sequence[Mapping[str, Any]]) -> list[CorporateAction]:
+    return _ACTIONS.validate_python(stored)
+
+
+def stored_actions(actions: Sequence[CorporateAction]) -> list[dict[str, Any]]:
+    rows = _ACTIONS.dump_python(list(actions), mode="json")
+    return [dict(zip(CorporateAction._fields, row, strict=True)) for row in rows]
+
+
+def delisting(
+    market: Market, symbol: str, close: tuple[date, float], through: date
+) -> CorporateAction | None:
+    """Cash at the last close, on the tenth session in a row for which the vendor has no bar.
+
+    `close` is the last one known when the count begins.
+    """
+    (day, price), column = close, market.columns.get(symbol)
+    if symbol in market.failed:
+        return None
+    first, stop, missing = market.rows_through(day), market.rows_through(through), 0
+    closes = np.full(stop, np.nan) if column is None else market.close[:stop, column]
+    for row, found in enumerate(closes[first:].tolist(), first):
+        missing, price = (0, found) if found > 0 else (missing + 1, price)
+        if missing == GONE_AFTER:
+            return CorporateAction(symbol, market.days[row], "delisting", cash=Decimal(f"{price:.8g}"))
+    return None
+
+
+class Evidence:
+    """What the books, the broker and the market show from `start` to `as_of`, and of `today`."""
+
+    def __init__(
+        self,
+        books: Books,
+        broker: Broker,
+        positions: Mapping[str, Position],
+        market: Market | None,
+        start: date,
+        as_of: date,
+        today: date,
+    ) -> None:
+        self._books, self._broker, self._positions, self._market = books, broker, positions, market
+        self._start, self._as_of, self._today = start, as_of, today
+        self._entries = books.entries(start - EARLY)
+        self.quote = cache(self._quote)
+
+    def anchors(
+        self, earlier: Mapping[str, Anchor], symbols: set[str], actions: Sequence[CorporateAction]
+    ) -> dict:
+        """Those of `symbols`, taken now where they are missing or old."""
+        market, kept = self._market, {s: dict(earlier[s]) for s in symbols if s in earlier}
+        due = [s for s in symbols if s not in kept or max(kept[s]) < self._as_of - ANCHOR_LIFE]
+        for symbol, closes in basis.take_anchors(market, due, self._as_of).items() if market else ():
+            assert market
+            column, own = market.columns[symbol], [action for action in actions if action.symbol == symbol]
+            if symbol not in kept:
+                factor = self._first_factor(symbol, own)
+            elif any(min(closes) < action.day <= max(closes) for action in own):
+                continue
+            else:
+                factor = basis.price_factors(market, column, kept[symbol], own)[
+                    market.rows_through(max(closes)) - 1
+                ]
+            kept[symbol] = {day: close * float(factor) for day, close in closes.items()}
+        return kept
+
+    def confirm(
+        self,
+        symbol: str,
+        anchor: Anchor | None,
+        listed: Sequence[CorporateAction],
+        earlier: Sequence[CorporateAction],
+    ) -> list[CorporateAction]:
+        """One symbol's actions, from what the broker lists now and what was confirmed before."""
+        found = [action for action in earlier if action.day < self._start or action.kind == "booked"]
+        recent = [action for action in earlier if action not in found]
+        # The best source speaks first, and a later one cannot tell the same event again.
+        for candidates in (
+            listed,
+            [action for action in recent if action.kind not in ("split", "delisting")],
+            [*self._vendors_splits(symbol), *self._known_renames(symbol)],
+            [action for action in recent if action.kind in ("split", "delisting")],
+        ):
+            for action in sorted(candidates, key=lambda a: (a.day, self._misfit(a, anchor, found))):
+                is_new = not any(
+                    _is_same_event(action, other, action not in listed, recent) for other in found
+                )
+                if (
+                    action.day >= self._start
+                    and is_new
+                    and self._happened(action, anchor, found, action in recent)
+                ):
+                    found.append(action)
+        return found + self._unlisted(symbol, anchor, found)
+
+    def _happened(
+        self, action: CorporateAction, anchor: Anchor | None, found: list[CorporateAction], known: bool
+    ) -> bool:
+        symbol, other, begun = action.symbol, action.new_symbol, action.day <= self._today
+        if action.kind == "split":
+            return self._quantity_fits(action) or (begun and self._prices_fit(action, anchor, found, known))
+        if known and not action.ratio:
+            return action.kind != "delisting" or not self.quote(symbol)
+        if not action.ratio:
+            is_gone = any(change.shares < 0 for change in self._changes(symbol, action.day))
+            return (is_gone and symbol not in self._positions) or (begun and not self._is_trading(symbol))
+        has_come = bool(other) and any(change.shares > 0 for change in self._changes(str(other), action.day))
+        fall = self._fall(action, anchor, found)
+        return has_come or (begun and (known or not other or bool(self.quote(other)) or (fall or 1) > 1.02))
+
+    def _quantity_fits(self, split: CorporateAction) -> bool:
+        later = sum(
+            (e.shares for e in self._entries if e.symbol == split.symbol and e.day >= split.day), ZERO
+        )
+        changes = self._changes(split.symbol, split.day)
+        early = sum((change.shares for change in changes if change.day < split.day), ZERO)
+        due = (sum(self._books.holders(split.symbol).values(), ZERO) - later - early) * (split.ratio - 1)
+        return any(abs(change.shares - due) < min(Decimal(1), abs(due) / 2) for change in changes)
+
+    def _prices_fit(
+        self, split: CorporateAction, anchor: Anchor | None, found: list[CorporateAction], known: bool
+    ) -> bool:
+        market, ratio = self._market, float(split.ratio)
+        if market is None or split.symbol not in market.columns:
+            return known
+        column = market.columns[split.symbol]
+        step, left = basis.step_at(market, column, split.day), self._unexplained(column, anchor, found)
+        if step and is_nearer(step, ratio, 1):
+            return True
+        # The vendor's prices run on as before, or end too early: the broker's must have moved.
+        if step and not is_nearer(left, ratio, 1):
+            return False
+        return known or self._is_repriced(split.symbol, left, ratio, unquoted=bool(step))
+
+    def _is_repriced(self, symbol: str, factor: float, ratio: float, unquoted: bool) -> bool:
+        price, close = self.quote(symbol), self._last_close(symbol)
+        return is_nearer(close[1] * factor / price, ratio, 1) if price and close else unquoted
+
+    def _unlisted(
+        self, symbol: str, anchor: Anchor | None, found: list[CorporateAction]
+    ) -> list[CorporateAction]:
+        """A split that only a rescaled history tells of, or the end of a stock that nothing lists."""
+        market, close = self._market, self._last_close(symbol)
+        if market is None or close is None or any(not a.ratio and a.day >= self._start for a in found):
+            return []
+        column = market.columns[symbol]
+        factor = self._unexplained(column, anchor, found)
+        ended = delisting(market, symbol, (close[0], close[1] * factor), self._as_of)
+        if ended and symbol in self._positions and not self._is_trading(symbol):
+            return [ended._replace(day=max(ended.day, self._start))]
+        quote = self.quote(symbol) if factor != 1 else None
+        ratio = basis.without_overshoot(market, column, factor, self._as_of, quote)
+        if abs(ratio - 1) <= SAME or ended:
+            return []
+        since = max([self._start, *(action.day for action in found)])
+        trades = [(e.day, abs(float(e.cash / e.shares))) for e in self._trades(symbol) if e.day >= since]
+        split = basis.inferred_split(market, symbol, ratio, trades, since, self._as_of)
+        # A small change of basis cannot be told from a day's trading, and as no action it moves no return.
+        is_clear = abs(log(ratio)) > basis.CLEAR and self._is_repriced(symbol, factor, ratio, unquoted=False)
+        for day in [change.day for change in self._changes(symbol, since)]:
+            if self._quantity_fits(applied := split._replace(day=min(max(day, since), split.day))):
+                return [applied]
+        return [split] if is_clear else []
+
+    def _misfit(self, action: CorporateAction, anchor: Anchor | None, found: list[CorporateAction]) -> float:
+        """Tells the two readings of a stock dividend's rate apart, and puts a rename after its split."""
+        if action.kind != "split":
+            return np.inf if action.kind == "rename" else 0.0
+        fall = self._fall(action, anchor, found) or 1.0
+        return -1.0 if self._quantity_fits(action) else abs(log(fall / float(action.ratio)))
+
+    def _fall(
+        self, action: CorporateAction, anchor: Anchor | None, found: list[CorporateAction]
+    ) -> float | None:
+        """The price of a share before the action over that after it."""
+        market, close = self._market, self._last_close(action.symbol)
+        if market is None or close is None:
+            return None
+        column = market.columns[action.symbol]
+        if not (step := basis.step_at(market, column, action.day)):
+            step = (
+                close[1] / price if action.day <= self._today and (price := self.quote(action.symbol)) else 1
+            )
+        return step * self._unexplained(column, anchor, found)
+
+    def _unexplained(self, column: int, anchor: Anchor | None, found: list[CorporateAction]) -> float:
+        """The part of the vendor's rescaling that the actions found do not account for."""
+        assert self._market
+        return float(basis.price_factors(self._market, column, anchor, found)[-1])
+
+    def _first_factor(self, symbol: str, listed: Sequence[CorporateAction]) -> float:
+        """Tells from the price first paid whether the data is adjusted for splits that came after it."""
+        assert self._market
+        market, column = self._market, self._market.columns[symbol]
+        for entry in self._entries:
+            is_trade = entry.kind == "trade" and entry.shares
+            if entry.symbol == symbol and (
+                price := abs(entry.cash / entry.shares) if is_trade else entry.price
+            ):
+                closes = market.close[: market.rows_through(entry.day), column]
+                later = {s.day: s.ratio for s in basis.listed_splits(market, column, entry.day)}
+                later |= {a.day: float(a.ratio) for a in listed if a.kind == "split" and a.day > entry.day}
+                if len(closes := closes[closes > 0]):
+                    factors = accumulate((later[day] for day in sorted(later)), mul, initial=1.0)
+                    return min(factors, key=lambda factor: abs(log(closes[-1] * factor / float(price))))
+        return 1.0
+
+    def _vendors_splits(self, symbol: str) -> list[CorporateAction]:
+        market = self._market
+        if market is None or symbol not in market.columns:
+            return []
+        splits = basis.listed_splits(market, market.columns[symbol], self._start - timedelta(days=1))
+        return [
+            CorporateAction(symbol, s.day, "split", Decimal(f"{s.ratio:.7g}")) for s in splits if s.ratio != 1
+        ]
+
+    def _known_renames(self, symbol: str) -> list[CorporateAction]:
+        """The broker's shares have turned up under another of the company's tickers."""
+        names = (self._market.tickers if self._market else KNOWN).names(symbol)
+        gone = [change.day for change in self._changes(symbol, self._start) if change.shares < 0]
+        return [
+            CorporateAction(symbol, max(gone), "rename", ZERO, name, Decimal(1))
+            for name in names
+            if gone and name != symbol and any(change.shares > 0 for change in self._changes(name, max(gone)))
+        ]
+
+    def _last_close(self, symbol: str) -> tuple[date, float] | None:
+        market = self._market
+        if market is None or symbol not in market.columns:
+            return None
+        closes = market.close[: market.rows_through(self._as_of), market.columns[symbol]]
+        rows = np.flatnonzero(closes > 0)
+        return (market.days[rows[-1]], float(closes[rows[-1]])) if len(rows) else None
+
+    def _changes(self, symbol: str, day: date) -> list[Entry]:
+        """What the broker's quantity did by itself, from shortly before `day`."""
+        return [
+            e
+            for e in self._entries
+            if e.kind == "unexplained" and e.symbol == symbol and e.day >= day - EARLY
+        ]
+
+    def _trades(self, symbol: str) -> list[Entry]:
+        return [
+            e for e in self._entries if e.kind in ("trade", "hand_trade") and e.symbol == symbol and e.shares
+        ]
+
+    def _is_trading(self, symbol: str) -> bool:
+        asset = self._broker.assets([symbol]).get(symbol)
+        return bool(asset and asset.tradable and self._broker.prices([symbol]))
+
+    def _quote(self, symbol: str) -> float | None:
+        price = self._broker.prices([symbol]).get(symbol)
+        return float(price) if price else None
+
+
+def _is_same_event(
+    action: CorporateAction, other: CorporateAction, is_guess: bool, earlier: Sequence[CorporateAction]
+) -> bool:
+    if not action.ratio or not other.ratio:  # a stock goes only once, but it may split on its last day
+        return not action.ratio and not other.ratio and abs(action.day - other.day) <= WINDOW
+    if action.kind == other.kind == "spin_off" and action.new_symbol != other.new_symbol:
+        return False
+    # An earlier guess at an event's day gives way to a listing that has come since.
+    is_replaced = is_guess and action in earlier and other not in earlier
+    return abs(action.day - other.day) <= (WINDOW if is_replaced else SAME_EVENT)

@@ -1,0 +1,62 @@
+"""Cash and shares that move between the user's remainder of an account and its portfolios."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import date
+from decimal import Decimal
+
+from bot.accounting.books import Books
+from broker.base import ZERO
+from storage.ledger.records import USER, Balance, Entry
+
+PriceOf = Callable[[str], float | None]
+
+
+def spare_cash(remainder: Balance, price_of: PriceOf) -> Decimal:
+    """The user's cash less what their short sales owe; negative if they have borrowed."""
+    owed = sum(
+        float(-held) * (price_of(symbol) or 0) for symbol, held in remainder.shares.items() if held < 0
+    )
+    return remainder.cash - Decimal(f"{owed:.2f}")
+
+
+def pass_on(books: Books, new: Sequence[Entry], main: str, takes_all: bool, price_of: PriceOf) -> list[Entry]:
+    """The transfers that the `new` entries, which `books` hold already, call for on each of their days.
+
+    What the user spends comes out of `main` as far as its cash goes. What they bring in goes to it, if it
+    `takes_all`, once their loan and their short sales are covered.
+    """
+    if not any(entry.cash and entry.portfolio == USER for entry in new):
+        return []
+    draft, by_day = books.draft(), defaultdict[date, list[Entry]](list)
+    then = {owner: books.balances[owner].copy() for owner in (USER, main)}
+    for entry in (entry for entry in new if entry.portfolio in then):
+        then[entry.portfolio].add(entry._replace(shares=-entry.shares, cash=-entry.cash))
+        by_day[entry.day].append(entry)
+    for day, entries in sorted(by_day.items()):
+        for entry in entries:
+            then[entry.portfolio].add(entry)
+        change = sum((entry.cash for entry in entries if entry.portfolio == USER), ZERO)
+        spare, most = spare_cash(then[USER], price_of), max(then[main].cash, ZERO)
+        if change < 0 and all(e.kind == "explained" for e in entries if e.portfolio == USER and e.cash < 0):
+            # Cash that turns out to be a portfolio's own comes back only as far as it was passed on.
+            passed = (e.cash for e in books.entries(day, ["transfer"]) if (e.day, e.portfolio) == (day, main))
+            most = min(most, max(sum(passed, ZERO), ZERO))
+        amount = (
+            max(spare, min(change, ZERO), -most) if spare < 0 else min(spare, max(change, ZERO)) * takes_all
+        )
+        draft.add(draft.transfer(main, day, amount))
+        then[main].cash, then[USER].cash = then[main].cash + amount, then[USER].cash - amount
+    return draft.added
+
+
+def take_over_debts(books: Books, day: date) -> list[Entry]:
+    """A loan or a short, as a fee or a very late fill may leave in a portfolio, is the user's."""
+    entries = []
+    for owner, balance in books.balances.items():
+        if owner != USER:
+            entries += books.transfer(owner, day, max(-balance.cash, ZERO))
+            for symbol in [symbol for symbol, held in balance.shares.items() if held < 0]:
+                for who, shares in ((owner, -balance.shares[symbol]), (USER, balance.shares[symbol])):
+                    entries.append(books.entry(who, day, "short", f"short/{owner}/{day}", symbol, shares))
+    return entries

@@ -1,0 +1,208 @@
+"""What each close does to the simulator's account: splits, dividends, delistings, interest and fees."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from itertools import pairwise
+from math import prod
+from typing import NamedTuple, Protocol
+
+from broker.base import CENT, ZERO, Capabilities, CorporateAction, Order, Payment, Session, floor_shares
+from broker.simulated.account import Close, SimulatedAccount
+
+DAY, ONE = timedelta(days=1), Decimal(1)
+CORRECTABLE = timedelta(days=42)  # at most 30 sessions
+ANCHOR_LIFE = timedelta(days=365)  # then it is renewed, so that old bars need not be loaded for it
+ROUNDING = Decimal("0.002")  # a dividend that changes by less is the same one
+DEPENDABLE = Capabilities(pay_dividends=True, apply_actions=True, serve_others=False)
+
+Anchors = Mapping[str, Mapping[date, float]]
+
+
+class Terms(NamedTuple):
+    cost_bps: Decimal = ZERO
+    drag: Decimal = ZERO  # a yearly fee on equity, taken monthly
+    drag_limit: Decimal | None = None  # equity above this is idle, and pays none
+    monthly_deposit: Decimal = ZERO
+    can: Capabilities = DEPENDABLE
+
+
+class Trade(NamedTuple):
+    """In the shares of today."""
+
+    day: date
+    shares: Decimal  # negative if sold
+    price: float
+
+
+class MarketData(Protocol):
+    """The simulator's market. Prices are adjusted for the splits that the source knows of now."""
+
+    def sessions(self, start: date, end: date) -> list[Session]: ...
+
+    def prices(self, symbols: Collection[str], now: datetime) -> dict[str, float]: ...
+
+    def was_revised(self, symbols: Collection[str], since: date, through: date) -> bool:
+        """Loads those days' bars, and says whether they may differ from what the last call loaded."""
+
+    def closes(self, symbols: Collection[str], day: date) -> dict[str, Close]:
+        """Each symbol's last close on or before `day`."""
+
+    def dividends(self, symbols: Collection[str], after: date, through: date) -> dict[str, dict[date, float]]:
+        """Per share, by ex-date. A symbol that the source cannot speak for is absent."""
+
+    def interest(self, day: date) -> float:
+        """What a dollar of cash earns in that session."""
+
+    def anchors(self, symbols: Collection[str], day: date) -> dict[str, dict[date, float]]: ...
+
+    def splits(
+        self, anchors: Anchors, trades: Mapping[str, Sequence[Trade]], since: date, now: datetime
+    ) -> list[CorporateAction]:
+        """Those that the source has rescaled its history for since the anchors were taken."""
+
+    def delistings(self, closes: Mapping[str, Close], after: date, through: date) -> list[CorporateAction]:
+        """Holdings that have been without a bar for too long, from their last known closes."""
+
+    def announcements(self, symbols: Collection[str], start: date, end: date) -> list[CorporateAction]: ...
+
+
+class Settlement:
+    """Brings an account up to a close, given its recent `orders`."""
+
+    def __init__(
+        self, account: SimulatedAccount, market: MarketData, terms: Terms, orders: Iterable[Order]
+    ) -> None:
+        self._account, self._market, self._terms = account, market, terms
+        self._trades: dict[str, list[Trade]] = defaultdict(list)
+        self._made: list[Payment] = []
+        splits = [
+            action
+            for action in account.actions
+            if action.ratio and action.day > account.settled - CORRECTABLE
+        ]
+        for order in orders:
+            if quantity := order.filled_quantity:
+                shares = quantity if order.side == "buy" else -quantity
+                day = (order.filled_at or order.submitted_at).date()  # a session lies within one UTC day
+                ratio = prod((s.ratio for s in splits if s.symbol == order.symbol and s.day > day), start=ONE)
+                price = float(order.filled_value / quantity / ratio)
+                self._trades[order.symbol].append(Trade(day, shares * ratio, price))
+
+    def run(self, now: datetime, through: date, since: date, payments: Sequence[Payment]) -> list[Payment]:
+        """Returns what was paid. Splits and dividends after `since` are looked at again."""
+        account, market, can = self._account, self._market, self._terms.can
+        symbols, gone, reviewing = {*account.positions, *self._trades}, [], since < account.settled
+        if can.apply_actions and symbols:
+            if reviewing:
+                for split in market.splits(account.anchors, self._trades, max(since, account.final), now):
+                    self._split(split)
+            held = {s: account.closes[s] for s in account.positions.keys() & account.closes.keys()}
+            gone = market.delistings(held, account.settled, through)
+        owed = self._dividends_owed(symbols, max(since, account.final), through, payments)
+        for day in sorted(day for day in owed if day <= account.settled):
+            self._pay_dividends(day, owed[day], payments)
+        for session, following in pairwise(market.sessions(account.settled + DAY, through + 10 * DAY)):
+            if (day := session.day) > through:
+                break
+            self._made += deposit(account, self._terms, day)
+            self._pay(f"{day}-interest", day, "interest", account.cash * Decimal(market.interest(day)))
+            self._pay_dividends(day, owed.get(day, {}), payments)
+            for action in gone:
+                if action.day == day:
+                    turn_into_cash(account, action)
+            if self._terms.drag and day.month != following.day.month:
+                self._charge_drag(day)
+        account.settled = max(through, account.settled)
+        if symbols:
+            self._remember(symbols, prune=reviewing)
+        return self._made
+
+    def _remember(self, symbols: set[str], prune: bool) -> None:
+        account, day = self._account, self._account.settled
+        known = account.closes | self._market.closes(account.positions, day)
+        account.closes = {symbol: known[symbol] for symbol in account.positions if symbol in known}
+        if prune:
+            account.anchors = {symbol: old for symbol, old in account.anchors.items() if symbol in symbols}
+        aged = [symbol for symbol, old in account.anchors.items() if next(iter(old)) < day - ANCHOR_LIFE]
+        account.anchors |= self._market.anchors(symbols.intersection(aged), day)
+
+    def _split(self, split: CorporateAction) -> None:
+        account, symbol, ratio = self._account, split.symbol, split.ratio
+        before = self._held_into(symbol, split.day)
+        if held := account.positions.pop(symbol, ZERO) + floor_shares(before * ratio) - before:
+            account.positions[symbol] = held
+        account.anchors[symbol] = {
+            day: close / float(ratio) for day, close in account.anchors[symbol].items()
+        }
+        account.closes.pop(symbol, None)
+        self._trades[symbol] = [
+            Trade(day, shares * ratio, price / float(ratio)) if day < split.day else Trade(day, shares, price)
+            for day, shares, price in self._trades[symbol]
+        ]
+        # A split that the source takes back on the same day is one action with both ratios.
+        same = [action for action in account.actions if action.key == split.key]
+        account.actions = [action for action in account.actions if action not in same]
+        if (ratio := prod((action.ratio for action in same), start=ratio)) != 1:
+            account.actions.append(split._replace(ratio=ratio))
+
+    def _held_into(self, symbol: str, day: date) -> Decimal:
+        """The position before that day's trades, in today's shares."""
+        later = (trade.shares for trade in self._trades.get(symbol, ()) if trade.day >= day)
+        return max(self._account.positions.get(symbol, ZERO) - sum(later, ZERO), ZERO)
+
+    def _dividends_owed(
+        self, symbols: set[str], after: date, through: date, payments: Sequence[Payment]
+    ) -> dict[date, dict[str, Decimal]]:
+        """By day and symbol, what is due less what was paid. A withdrawn dividend is owed back."""
+        if not (self._terms.can.pay_dividends and symbols):
+            return {}
+        ended = {a.symbol: a.day for a in self._account.actions if a.kind == "delisting"}
+        listed, owed = self._market.dividends(symbols, after, through), defaultdict[date, dict](dict)
+        paid: dict[tuple[str, date], Decimal] = defaultdict(Decimal)
+        for payment in payments:
+            if payment.kind == "dividend" and payment.day > after and payment.symbol in listed:
+                paid[payment.symbol, payment.day] += payment.amount
+        for symbol, day in sorted({*paid, *((s, day) for s, days in listed.items() for day in days)}):
+            due = (self._held_into(symbol, day) * Decimal(f"{listed[symbol].get(day, 0):.8g}")).quantize(CENT)
+            change = due - paid.get((symbol, day), ZERO)
+            is_same = (symbol, day) in paid and abs(change) <= CENT + ROUNDING * due
+            if change and not is_same and day > ended.get(symbol, date.min):
+                owed[day][symbol] = change
+        return owed
+
+    def _pay_dividends(self, day: date, owed: Mapping[str, Decimal], payments: Sequence[Payment]) -> None:
+        for symbol, amount in owed.items():
+            name = f"{day}-dividend-{symbol}"
+            if day <= self._account.settled:
+                name += f"-{1 + sum(p.day == day and p.symbol == symbol for p in payments)}"
+            self._pay(name, day, "dividend", amount, symbol)
+
+    def _charge_drag(self, day: date) -> None:
+        account, terms = self._account, self._terms
+        closes = self._market.closes(account.positions, day)
+        equity = account.cash + Decimal(sum(float(account.positions[s]) * c.price for s, c in closes.items()))
+        self._pay(f"{day}-fee", day, "fee", -min(equity, terms.drag_limit or equity) * terms.drag / 12)
+
+    def _pay(self, name: str, day: date, kind: str, amount: Decimal, symbol: str | None = None) -> None:
+        """A charge takes no more than the cash."""
+        if amount := max(amount.quantize(CENT), -self._account.cash):
+            self._account.cash += amount
+            self._made.append(Payment(name, day, kind, amount, symbol))  # type: ignore[arg-type]
+
+
+def deposit(account: SimulatedAccount, terms: Terms, day: date) -> list[Payment]:
+    """The monthly deposit, if `day` is the first session of a month that has had none."""
+    if day.replace(day=1) <= account.deposited:
+        return []
+    account.deposited = day
+    account.cash += terms.monthly_deposit
+    return (
+        [Payment(f"{day}-deposit", day, "transfer", terms.monthly_deposit)] if terms.monthly_deposit else []
+    )
+
+
+def turn_into_cash(account: SimulatedAccount, action: CorporateAction) -> None:
+    account.cash += (account.positions.pop(action.symbol) * action.cash).quantize(CENT)
+    account.actions.append(action)
