@@ -95,22 +95,17 @@ def run_sweep(
     windows = [] if walk_forward is None else plan_windows(walk_forward, changes[0], start, end)
     trials, loaders = plan_trials(settings, changes, start, end)
     _guard_secrets(trials, bool(scheduler))
-    controls = {trial.control.key: trial.control for trial in trials if trial.control}
     folder = settings.home / "sweeps"
-    folder.mkdir(parents=True, exist_ok=True)
-    keys = [] if fresh else [*(trial.key for trial in trials), *controls]
-    results = {key: kept for key in keys if (kept := _read(folder / f"{key}.json"))}
-    reused = sum(trial.key in results for trial in trials)
+    results = {} if fresh else _kept(folder, trials)
+    reused, total = sum(trial.key in results for trial in trials), len(trials) + len(_controls(trials))
     with open_workers(jobs, scheduler) as workers:
-        for some in (trials, controls.values()):
-            missing = [trial for trial in some if trial.key not in results]
+        for wanted in (trials, _controls(trials)):
+            missing = [trial for trial in wanted if trial.key not in results]
             for key, result in run_trials(missing, loaders, start, end, workers):
                 results[key] = result
-                if "error" not in result:
-                    with replacing(folder / f"{key}.json") as file:
-                        file.write(json.dumps(result).encode())
+                _keep(folder, key, result)
                 if progress:
-                    progress(len(results), len(trials) + len(controls))
+                    progress(len(results), total)
 
     failed = [
         {"settings": trial.varied, "error": redact(error)}
@@ -131,36 +126,30 @@ def run_sweep(
         with quiet():
             forward = run_walk_forward(settings, whole, windows, outcomes, loaders, ranking)
     outcomes.sort(key=lambda outcome: ranking.order(outcome[1]))
-    found = Sweep(
-        [{"settings": t.varied} | {name: results[t.key][name] for name in FIGURES} for t, _ in outcomes],
-        ranking,
-        _side_by_side(outcomes, "returns"),
-        _side_by_side(outcomes, "excess_returns"),
-        _side_by_side(outcomes, "active_returns"),
-        failed,
-        reused,
-        results[outcomes[0][0].key]["caveats"],
-        forward,
-    )
-    own = [name for name in changes[0] if name not in Settings.model_fields]
-    if own and _repeats(found, own):
-        found.caveats.append(
-            f"Some values of {' or '.join(own)} gave the very same result. If one is a window longer than "
-            "the strategy's `history`, make `history` a property of its settings."
-        )
-    return found
+    columns = ("returns", "excess_returns", "active_returns")
+    returns, excess, active = (_side_by_side(outcomes, column) for column in columns)
+    rows = [{"settings": t.varied} | {name: results[t.key][name] for name in FIGURES} for t, _ in outcomes]
+    caveats = results[outcomes[0][0].key]["caveats"] + _repeats(outcomes)
+    return Sweep(rows, ranking, returns, excess, active, failed, reused, caveats, forward)
 
 
-def _repeats(sweep: Sweep, names: Sequence[str]) -> bool:
-    """Whether trials that differ only in these settings have the same returns."""
-    results = [
-        (
-            repr([v for k, v in trial["settings"].items() if k not in names]),
-            sweep.returns[column].to_numpy().tobytes(),
-        )
-        for column, trial in enumerate(sweep.trials)
+def _repeats(outcomes: Sequence[tuple[Trial, pd.DataFrame]]) -> list[str]:
+    """A caveat if trials that differ only in a plug-in's own settings have the same returns."""
+    own = [name for name in outcomes[0][0].varied if name not in Settings.model_fields]
+    distinct = {
+        (repr([v for k, v in trial.varied.items() if k not in own]), equity["returns"].to_numpy().tobytes())
+        for trial, equity in outcomes
+    }
+    if not own or len(distinct) == len(outcomes):
+        return []
+    return [
+        f"Some values of {' or '.join(own)} gave the very same result. If one is a window longer than the "
+        "strategy's `history`, make `history` a property of its settings."
     ]
-    return len(set(results)) < len(results)
+
+
+def _controls(trials: Sequence[Trial]) -> list[Trial]:
+    return list({trial.control.key: trial.control for trial in trials if trial.control}.values())
 
 
 def _guard_secrets(trials: Sequence[Trial], remote: bool) -> None:
@@ -180,10 +169,20 @@ def _guard_secrets(trials: Sequence[Trial], remote: bool) -> None:
                 )
 
 
-def _read(path: Path) -> Result | None:
-    with suppress(FileNotFoundError, ValueError):
-        return json.loads(path.read_bytes())
-    return None
+def _kept(folder: Path, trials: Sequence[Trial]) -> dict[str, Result]:
+    """What earlier sweeps found for these trials and their controls."""
+    results = {}
+    for trial in (*trials, *_controls(trials)):
+        with suppress(FileNotFoundError, ValueError):
+            results[trial.key] = json.loads((folder / f"{trial.key}.json").read_bytes())
+    return results
+
+
+def _keep(folder: Path, key: str, result: Result) -> None:
+    if "error" not in result:
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(folder / f"{key}.json") as file:
+            file.write(json.dumps(result).encode())
 
 
 def _error(trial: Trial, results: Mapping[str, Result]) -> str | None:
