@@ -74,12 +74,21 @@ class Settings(BaseSettings, BuiltInSettings):
         None, description="A table of your own data for a plug-in: available, symbol and any other columns."
     )
     benchmark: str = Field("SPY", description="What results are held against: a symbol, or SPY:0.6,AGG:0.4.")
+    portfolios: Path | None = Field(
+        None, description="A file of portfolios to run side by side; portfolios.toml if this folder has one."
+    )
+    expectation_years: int = Field(
+        10, ge=0, le=30, description="Years of backtest that a live record is held against; 0 for none."
+    )
 
     broker: Literal["simulated", "alpaca"] = Field(
         "simulated", description="simulated or alpaca (paper only)."
     )
     starting_cash: Decimal = Field(
-        Decimal(100_000), ge=1, le=10**12, description="The simulated account's cash."
+        Decimal(100_000),
+        ge=1,
+        le=10**12,
+        description="The cash that a simulated or a declared portfolio starts with.",
     )
     cost_bps: Decimal = Field(
         Decimal(10), ge=0, le=1000, description="Simulated cost, in basis points of a trade."
@@ -198,7 +207,7 @@ class Settings(BaseSettings, BuiltInSettings):
                 return rate
         raise ValueError(f"should be tbills, or a yearly rate from 0 to {MAX_CASH_YIELD}, such as 0.04 or 4%")
 
-    @field_validator("home", "weights", "signals")
+    @field_validator("home", "weights", "signals", "portfolios")
     @classmethod
     def _expand_tilde(cls, path: Given | Path | None) -> Given | Path | None:
         return user_path(path) if isinstance(path, Path) else path

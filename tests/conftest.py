@@ -25,6 +25,7 @@ def home(tmp_path, monkeypatch):
         if name.upper().startswith(("KELLYBOT_", "APCA_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("KELLYBOT_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("KELLYBOT_EXPECTATION_YEARS", "0")  # a backtest for every portfolio would be slow
     monkeypatch.chdir(tmp_path)
     return tmp_path / "home"
 

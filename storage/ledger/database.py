@@ -109,6 +109,12 @@ class Ledger:
         query = select(PortfolioRow).filter_by(**({"account": account} if account else {}))
         return [rows.parsed(Portfolio, row) for row in self._rows(query.order_by(col(PortfolioRow.number)))]
 
+    def named(self) -> dict[str, Portfolio]:
+        """The record that was last used under each name, in the order in which the names came."""
+        portfolios, used = self.portfolios(), {account: n for n, account in enumerate(self.accounts())}
+        latest = {p.name: p for p in sorted(portfolios, key=lambda p: used.get(p.account, -1))}
+        return {portfolio.name: latest[portfolio.name] for portfolio in portfolios}
+
     def balances(self, account: str) -> dict[str, Balance]:
         found: dict[str, Balance] = defaultdict(Balance)
         for row in self._rows(select(BalanceRow).filter_by(account=account)):
@@ -131,8 +137,10 @@ class Ledger:
     def runs(
         self, portfolio: str | None = None, *, kind: str | None = None, last: int | None = None
     ) -> list[Run]:
-        """A portfolio's runs with all dry runs, or every run; only the `last` so many if given."""
-        mine = [(col(RunRow.portfolio) == portfolio) | col(RunRow.dry_run)] if portfolio else []
+        """A portfolio's runs, dry ones too, or every run; only the `last` so many if given."""
+        # A dry run may be of an account that has never traded, and so has no portfolio to be shown with.
+        strays = col(RunRow.dry_run) & col(RunRow.account).not_in(select(col(PortfolioRow.account)))
+        mine = [(col(RunRow.portfolio) == portfolio) | strays] if portfolio else []
         return self._runs(*mine, *([RunRow.kind == kind] if kind else []), last=last)
 
     def _runs(self, *conditions: Any, last: int | None = None) -> list[Run]:

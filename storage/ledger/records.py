@@ -18,7 +18,7 @@ OrderState = Literal[
 FINISHED_RUNS = ("done", "superseded")
 LIVE_ORDERS = ("intent", "open")
 RunKind = Literal["rebalance", "flatten", "split"]  # a "split" run steps around any corporate action
-MAIN = "main"  # the portfolio of a home that declares none; its id is its account's
+MAIN = "main"  # the portfolio of a home that declares none
 USER = ""  # in place of a portfolio's id: the remainder of an account, which is the user's
 EVERY = "*"  # in place of a portfolio's id, in a pause
 
@@ -56,6 +56,7 @@ class Run:
     strategy: str = ""
     settings: dict[str, Any] = field(default_factory=dict)  # all that are not secret
     code_hash: str = ""  # of the user's files that define the strategy
+    version: int = 1  # of its portfolio
     scope: list[str] | None = None  # the only symbols it may trade; None for all
     frozen: dict[str, str] = field(default_factory=dict)  # neither bought nor sold, with why
     # The current plan. A run that goes on after a break is planned again, toward the same targets.
@@ -209,6 +210,16 @@ class Attribution:
 
 
 @dataclass(frozen=True, slots=True)
+class Version:
+    """A stretch of a portfolio's life under one strategy, one set of settings and one code."""
+
+    number: int
+    since: date
+    strategy: str
+    changes: list[str]  # from the version before, such as "top_n: 15 to 20"
+
+
+@dataclass(frozen=True, slots=True)
 class Portfolio:
     """One strategy's money in an account. Its cash and holdings are the sums of its entries."""
 
@@ -224,6 +235,13 @@ class Portfolio:
     attributions: list[Attribution] = field(default_factory=list)
     halted_on: date | None = None  # the close that set off the drawdown halt in force
     guard_from: date | None = None  # that of the last one that the user ended
+    versions: list[Version] = field(default_factory=list)
+    retired: date | None = None  # when it was taken out of the portfolios file
+    # What it will do next, for reports, which load no strategy.
+    strategy: str = ""
+    cadence: str = ""
+    benchmark: str = ""
+    next_rebalance: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -56,6 +56,7 @@ class RunRow(SQLModel, table=True):
     skipped: str | None
     strategy: str
     code_hash: str
+    version: int
     notes: dict[str, str] = document()
     finished_at: datetime | None
     waiting: list[str] = document()
@@ -164,6 +165,12 @@ class PortfolioRow(SQLModel, table=True):
     attributions: list[Any] = document()
     halted_on: date | None
     guard_from: date | None
+    versions: list[Any] = document()
+    retired: date | None
+    strategy: str
+    cadence: str
+    benchmark: str
+    next_rebalance: datetime | None
 
 
 class EntryRow(SQLModel, table=True):

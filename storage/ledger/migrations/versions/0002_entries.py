@@ -77,9 +77,10 @@ def _create_tables() -> None:
     op.create_table(
         "portfolios",
         *columns(sa.Integer(), "number"),
-        *columns(TEXT, "id name account"),
-        *columns(DATE, "started halted_on guard_from", nullable=True),
-        *columns(JSON, "benchmark_quotes prices closes weights buy_back attributions"),
+        *columns(TEXT, "id name account strategy cadence benchmark"),
+        *columns(DATE, "started halted_on guard_from retired", nullable=True),
+        *columns(TIME, "next_rebalance", nullable=True),
+        *columns(JSON, "benchmark_quotes prices closes weights buy_back attributions versions"),
         sa.PrimaryKeyConstraint("number"),
         sa.UniqueConstraint("id"),
     )
@@ -122,6 +123,7 @@ def _change_tables() -> None:
         ("runs", "period_end", DATE, "1990-01-01"),
         ("runs", "strategy", TEXT, ""),
         ("runs", "code_hash", TEXT, ""),
+        ("runs", "version", sa.Integer(), "1"),
         ("runs", "surplus", EXACT, "0"),
         ("runs", "skipped", TEXT, None),
         ("orders", "portfolio", TEXT, ""),
@@ -229,6 +231,10 @@ def _convert_book(account: str, book: Row, is_current: bool) -> None:
         "attributions": [{"day": str(last), "shares": book["owners"]}] if book["owners"] else [],
         "halted_on": None,
         "guard_from": since_halt[0] if since_halt else None,
+        "versions": [],
+        "strategy": "",
+        "cadence": "",
+        "benchmark": "",
     }
     _insert("portfolios", [portfolio])
     _insert_entries(account, _entries(account, book, last, max(today, last + DAY), splits))
