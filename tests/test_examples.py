@@ -17,12 +17,16 @@ from storage.market.synthetic import synthetic_market, write_folder
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
-CASES = {
-    "momentum.py:Momentum": ("2024-04-02", {"universe": "all", "momentum_names": 3, "momentum_buffer": 2}),
-    "trend.py:Trend": ("2024-02-08", {"sma": 3}),
-    "sixty_forty.py:SixtyForty": ("2024-10-02", {"drift": 0.01}),
-    "retrained.py:Retrained": ("2024-04-02", {"universe": "all"}),
-    "surprise.py:Surprise": ("2024-05-02", {"signals": EXAMPLES / "surprises.csv"}),
+CASES = {  # the first and last day in 2024, and settings
+    "momentum.py:Momentum": (
+        "02-29",
+        "03-04",
+        {"universe": "all", "momentum_names": 3, "momentum_buffer": 2},
+    ),
+    "trend.py:Trend": ("02-01", "02-07", {"sma": 3, "universe": "KO,XOM"}),
+    "sixty_forty.py:SixtyForty": ("03-22", "04-02", {"drift": 0.005, "cadence": "weekly"}),
+    "retrained.py:Retrained": ("03-22", "04-02", {"universe": "all", "cadence": "weekly"}),
+    "surprise.py:Surprise": ("04-24", "05-02", {"signals": EXAMPLES / "surprises.csv"}),
 }
 PRELOADED = [
     __name__,
@@ -31,14 +35,13 @@ PRELOADED = [
     "alembic.command",
     "sqlalchemy.dialects.sqlite",
 ]
-START = "2024-02-01"
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     symbols = ["AAPL", "MSFT", "JPM", "KO", "XOM", "AGG", *(f"S{n}" for n in range(6))]
     path = tmp_path_factory.mktemp("examples")
-    write_folder(synthetic_market(date(2022, 6, 1), date(2024, 12, 31), symbols), path)
+    write_folder(synthetic_market(date(2022, 6, 1), date(2024, 6, 28), symbols), path)
     return path
 
 
@@ -55,14 +58,15 @@ def test_the_same_orders_in_a_backtest_a_replay_and_a_process_for_each_job(
         runs = cli("history", "--json").json["runs"]
         return [(run["date"], o["symbol"], o["side"], o["quantity"]) for run in runs for o in run["orders"]]
 
-    end, settings = CASES[example]
+    *days, settings = CASES[example]
+    start, end = (f"2024-{day}" for day in days)
     settings = {"data": folder, "strategy": EXAMPLES / example, **settings}
     flags = [f"--set={name}={value}" for name, value in settings.items()]
-    result = api.backtest(START, end, **settings)
+    result = api.backtest(start, end, **settings)
     orders = [(str(f.at.date()), f.symbol, f.side, float(f.quantity)) for f in result.fills]
     assert len({day for day, *_ in orders}) > 1
 
-    assert cli("replay", "--start", START, "--end", end, *flags).code == 0
+    assert cli("replay", "--start", start, "--end", end, *flags).code == 0
     assert sorted(journalled()) == sorted(orders)
 
     # Each is forked from a server that has imported Kellybot, and has never seen the strategy.

@@ -68,21 +68,22 @@ def compose(notice: Notice, run: Run | None, ledger: Ledger) -> Message:
     paragraphs = [
         "This is a preview: nothing was sent to the broker." if run.dry_run else "",
         notice.text,
-        "" if (skipped := described.get("skipped") or "") in notice.text else skipped,
+        "" if (run.skipped or "") in notice.text else run.skipped or "",
         _regime(run, decision) if decision else "",
         *(f"Fallback: {fallback}" for fallback in described["fallbacks"]),
-        _performance(read_status(ledger, run.account)),
+        _performance(read_status(ledger, run.portfolio), run.settings.get("benchmark", "SPY")),
     ]
     headings = ("Would sell", "Would buy") if run.dry_run else ("Sold", "Bought")
     weights = sorted(((s, w) for s, w in run.targets.items() if w), key=lambda item: -item[1])
     # A decision's warnings cover its whole universe.
     ours = {*dict(weights), *run.notes, *(order["symbol"] for order in described["orders"])}
     notes = {symbol: note for symbol, note in described["notes"].items() if symbol in ours}
+    idle = run.skipped and not described["orders"]
     sections = [
         Section(headings[0], _trades(described["orders"], "sell", run, decision)),
         Section(headings[1], _trades(described["orders"], "buy", run, decision)),
         Section("Skipped, cut or doubtful", list((_refusals(orders) | notes).items())),
-        Section("New weights", [(symbol, percent(weight)) for symbol, weight in weights if not skipped]),
+        Section("New weights", [(symbol, percent(weight)) for symbol, weight in weights if not idle]),
     ]
     return Message(message.title, [*paragraphs, f"Run {run.id}."], sections)
 
@@ -97,14 +98,17 @@ def _regime(run: Run, decision: Decision) -> str:
     return f"Regime: {regime}, on data to {decision.as_of}.{scaled} {targets}"
 
 
-def _performance(status: dict[str, Any]) -> str:
+def _performance(status: dict[str, Any], benchmark: str) -> str:
     if not status["account"]:
         return ""
     equity = f"Equity {money(status['equity'])}."
     if not status["valued_on"]:
-        return f"{equity} The record against SPY starts at the first close."
-    ours, spy = (percent(status[key], signed=True) for key in ("return_with_dividends", "benchmark_return"))
-    return f"{equity} Return to {status['valued_on']}: {ours} against SPY's {spy}, both with dividends."
+        return f"{equity} The record against {benchmark} starts at the first close."
+    ours, theirs = (
+        percent(status[key], signed=True) for key in ("return_with_dividends", "benchmark_return")
+    )
+    against = "" if status["benchmark_return"] is None else f" against {benchmark}'s {theirs}"
+    return f"{equity} Return with dividends to {status['valued_on']}: {ours}{against}."
 
 
 def _trades(

@@ -44,7 +44,7 @@ def explain_in_run(journal: Journal, typed: str, run: Run) -> dict[str, Any]:
         "target": decision.targets.get(symbol, 0.0),
         "excluded": is_excluded(symbol, run.settings),
         "hold": decision.hold,
-        "skipped": described.get("skipped"),
+        "skipped": run.skipped,
         "band": run.settings.get("band") or 0.0,
         "capital": run.capital,
         "orders": orders,

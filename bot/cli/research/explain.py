@@ -53,7 +53,7 @@ def _show(found: dict[str, Any]) -> None:
         say(f"Order: {order['side']}{size if order['quantity'] else ''} ({order['status']}).")
     if not found["orders"]:
         say(_no_order(found))
-    elif found["band"]:
+    elif found["band"] and not found["excluded"]:
         say(f"Band: {found['band'] * 100:g} points. Not all was within it, so all traded to target.")
     for line in filter(None, [*(f"Note: {note}." for note in found["notes"]), found["hint"]]):
         say(line)
@@ -64,8 +64,6 @@ def _stage(stage: dict[str, Any]) -> str:
 
 
 def _no_order(found: dict[str, Any]) -> str:
-    if found["hold"]:
-        return "No order: the strategy asked for no trade."
     if found["skipped"]:
         return f"No order. {found['skipped']}"
     at_target = found["target"] and not found["notes"]
