@@ -93,7 +93,8 @@ def _judge(bars: Bars, column: int, previous: int, first: int, after: int, size:
         return
     problem = f"the price moves {times(size)} and is back on {bars.dates[after]}"
     exact = abs(size + back) < least / 10
-    if not activity < BUSY and not (least > HUGE or (least > UNWITNESSED and exact)):
+    traded = not activity < BUSY or bars.move(column, previous, first, "open") / size < 0.5
+    if traded and not (least > HUGE or (least > UNWITNESSED and exact)):
         bars.fault(column, first, problem, "kept", size, last)
         return
     bars.remember(

@@ -105,6 +105,9 @@ def wide_layout(titles: list[str], path: Path) -> Layout | None:
         )
     if not _are_tickers(list(others.values())):
         return None
+    others = {
+        position: title for position, title in others.items() if not re.match("[A-Z][a-z]", title)
+    }  # remarks
     if len(set(others.values())) < len(others):
         twice = next(title for title in others.values() if titles.count(title) > 1)
         raise DataError(f"{path} has several columns titled {twice}. Keep one.")

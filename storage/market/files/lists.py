@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import pairwise
 from math import fsum, isnan
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,17 @@ from storage.errors import DataError
 from storage.market.files import cells, holdings
 from storage.market.files.documents import documents
 from storage.market.files.frame import as_sheet, refuse_disorder
-from storage.market.files.sheet import Header, Sheet, Titles, find_header, locate, plain, read_sheet, split
+from storage.market.files.sheet import (
+    HEADER_WITHIN,
+    Header,
+    Sheet,
+    Titles,
+    find_header,
+    locate,
+    plain,
+    read_sheet,
+    split,
+)
 from storage.market.symbols import KNOWN, NOT_A_SYMBOL, clean_symbol
 
 UNIVERSE_LIMIT_MB, WEIGHTS_LIMIT_MB = 5, 50
@@ -135,23 +146,30 @@ def _text(path: Path, limit_mb: int, accept: Callable[[list[str]], bool]) -> str
 
 def _title_series(text: str) -> str:
     """Fills in the titles that pandas leaves out when it saves a Series, or a frame with a nameless index."""
-    first, second, *_ = [*text.lstrip("\n").split("\n", 2), ""]
-    separator = max(",;\t", key=first.count)
-    titles, row = split(first, separator), split(second, separator)
-    if not titles or not row or not row[0] or (titles[0] and titles[-1] != "0"):
-        return text
+    lines = text.split("\n", HEADER_WITHIN)
+    filled = [number for number, line in enumerate(lines[:HEADER_WITHIN]) if line.strip(" ,;\t")]
+    for number, below in pairwise(filled):
+        separator = max(",;\t", key=lines[number].count)
+        titles, row = (split(lines[at].rstrip(f" {separator}"), separator) for at in (number, below))
+        is_titled = "symbol" in locate(titles, TITLES)
+        if row[0] and (not titles[0] or titles == ["0"] or (titles[-1] == "0" and locate(titles, TITLES))):
+            lines[number] = separator.join(_series_titles(titles, row[0]))
+            return "\n".join(lines)
+        if is_titled or titles[0].isupper() or titles[0][:1].isdigit():  # the table has begun
+            break
+    return text
+
+
+def _series_titles(titles: list[str], first_label: str) -> list[str]:
     if len(titles) == 1:
-        titles = ["symbol"]
-    elif row[0].isdigit() and len(row[0]) < 5:  # the index counts the rows
-        titles[1:] = ["symbol"] if len(titles) == 2 else titles[1:]
-    elif titles[0] and not locate(titles, TITLES):  # a row like AAPL,0
-        return text
-    else:
-        titles[0] = titles[0] or ("date" if row[0][0].isdigit() else "symbol")
-        if titles[-1] == "0" or (len(titles) == 2 and titles[0] == "symbol"):
-            titles[-1] = titles[-1] if locate(titles[-1:], TITLES) else "weight"
-            titles[1:-1] = [title or "symbol" for title in titles[1:-1]]
-    return text.replace(first, separator.join(titles), 1)
+        return ["symbol"]
+    if first_label.isdigit() and len(first_label) < 5:  # the index counts the rows
+        return ["", "symbol"] if len(titles) == 2 else titles
+    first, *middle, last = titles
+    first = first or ("date" if first_label[0].isdigit() else "symbol")
+    if last == "0" or (first == "symbol" and not middle and not locate([last], TITLES)):
+        return [first, *(title or "symbol" for title in middle), "weight"]
+    return [first, *middle, last]
 
 
 def _weights_sheet(path: Path) -> Sheet:
@@ -165,13 +183,13 @@ def _weights_sheet(path: Path) -> Sheet:
         return read_sheet(path, text, wide).without_totals()
     # No titles: `AAPL 25%` or `2024-01-02,AAPL,0.25`, rewritten line for line as a table.
     rows, dated = [""] * (text.count("\n") + 1), False
-    for number, line in _typed_lines(text):
+    for number, line in _typed_lines(text.replace('"', "")):
         match = re.fullmatch(
             r"(?:(\d[\d./-]{7,9})[\s,;]+)?([^\s,;=]+?)[\s,;:=]+([-+.\d][^\t;]*?)[,;]?", line[:200]
         )
         if match:
             rows[number - 1], dated = "\t".join(match.groups("")), dated or bool(match[1])
-        elif not _has(line.split(), "symbol", "weight"):
+        elif line.strip(",; ") and not _has(line.split(), "symbol", "weight"):
             raise DataError(
                 f"{path}, line {number}: {line[:40]!r} is not a symbol and a weight. Write lines like "
                 "AAPL,0.25, or title the columns symbol, weight and, for a schedule, date."
@@ -203,7 +221,7 @@ def _object_sheet(source: Mapping[Any, Any] | pd.Series | pd.DataFrame) -> Sheet
     if "date" in found and len(sheet.lines):
         keys = (
             cells.symbols(sheet, found["symbol"])
-            if "weight" in found
+            if "symbol" in found
             else (np.zeros(len(sheet.lines), int), [])
         )
         refuse_disorder(sheet.path, cells.dates(sheet, found["date"]), *keys)
@@ -268,7 +286,7 @@ def _entries(sheet: Sheet) -> Iterator[tuple[int, int, date, str, float]]:
     """Row, column, date, symbol and weight of each entry."""
     found = sheet.locate(TITLES)
     days = cells.dates(sheet, found["date"]).tolist() if "date" in found else [date.min] * len(sheet.lines)
-    if "weight" not in found:  # a column per symbol, blank where it is not held
+    if "symbol" not in found:  # a column per symbol, blank where it is not held
         positions = [p for p, title in enumerate(sheet.header) if title and p != found["date"]]
         for position, weights in zip(positions, cells.numbers(sheet, positions, "%"), strict=True):
             symbol = _stock(sheet.path, sheet.header[position])
@@ -328,9 +346,8 @@ def _is_universe_header(titles: list[str]) -> bool:
 def _is_wide(titles: list[str]) -> bool:
     others = [title for title in titles[1:] if title]
     tickers = all(clean_symbol(title) and not title[0].isdigit() for title in others)
-    return (
-        locate(titles[:1], TITLES) == {"date": 0} and not _has(titles, "symbol") and bool(others) and tickers
-    )
+    words = _has(titles, "symbol") or "weight" in map(plain, others)
+    return locate(titles[:1], TITLES) == {"date": 0} and bool(others) and tickers and not words
 
 
 def _typed_lines(text: str) -> Iterator[tuple[int, str]]:

@@ -36,6 +36,7 @@ def assert_loads(source, symbols=("DAY", "LOW")):
     [
         WIDE,
         WIDE.rename_axis(None),
+        WIDE.assign(Remarks="checked"),
         WIDE.tz_localize("America/New_York"),
         WIDE.set_axis(DAYS.date),
         WIDE.add_suffix(".Close"),

@@ -69,6 +69,8 @@ def test_a_universe_by_name_list_or_path(write):
         "Symbol,Weight (%)\nAAPL,60\nBRK-B,25%\n",
         "AAPL,0.6\nBRK-B,.25\n",
         "# Mine\nAAPL 60%\nBRK-B: 25%  # Berkshire\n",
+        "My mix\n,0,\n,,\nAAPL,0.6,\nBRK-B,0.25,\n",
+        '"AAPL","0.6"\n,\n"BRK-B","0.25"\n',
         "symbol weight\nAAPL   0.6\nBRK-B  0.25\n",
     ],
 )
