@@ -196,8 +196,3 @@ _KNOWN_RENAMES = tuple(
 KNOWN = Tickers(
     _KNOWN_RENAMES, (*_REUSED.items(), *((r.old, r.day) for r in _KNOWN_RENAMES if r.old in _PASSED_ON))
 )
-
-
-def spellings(symbol: str) -> tuple[str, ...]:
-    """Every name of the company, `symbol` first."""
-    return tuple(dict.fromkeys((symbol, *KNOWN.names(symbol))))

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from bot.decision.decider import build_decider
+from bot.errors import UsageError
 from bot.ledger import open_ledger
 from bot.settings import load_settings
-from bot.simulation.market import SimulatedMarket, build_simulator
+from bot.simulation.market import build_simulator
 from bot.trading.trader import Trader
 from storage.market.synthetic import synthetic_market
 from tests.fakes.alpaca import FakeAlpaca
@@ -37,16 +38,17 @@ class Job:
         settings = load_settings(defaults | flags)
         decider = build_decider(settings)
         with open_ledger(settings) as ledger:
-            simulator = build_simulator(
-                settings, SimulatedMarket(decider.loader, live=True), yahoo.now, "simulated", ledger
-            )
+            simulator = build_simulator(settings, decider.loader, yahoo.now, "simulated", ledger, live=True)
             outcome = Trader(simulator, ledger, decider, settings).finish(lambda seconds: None)
             run = outcome.run
             self.status, self.notices = outcome.status, ledger.notices()
-            self.held = {symbol: float(count) for symbol, count in ledger.book("simulated").holdings.items()}
+            self.held = {
+                symbol: float(count)
+                for symbol, count in ledger.balances("simulated")["simulated"].shares.items()
+            }
             self.orders = {order.symbol: order.side for order in ledger.orders(run.id)} if run else {}
             self.decision = run and ledger.decision(run.id)
-            self.equity = {row.day: float(row.equity) for row in ledger.equity("simulated")}
+            self.equity = {row.day: float(row.equity) for row in ledger.closes("simulated")}
 
     def titles(self, kind):
         return [notice.title for notice in self.notices if notice.kind == kind]
@@ -147,3 +149,22 @@ def test_a_rate_limit_on_live_prices_defers_the_twins_rebalance():
         later.status,
         later.titles("alert"),
     )
+
+
+def test_a_dry_run_works_while_the_evenings_close_is_null(yahoo):
+    yahoo.evening = True
+    settings = load_settings({"strategy": "equal", "universe": ",".join(STOCKS), "regime_scaling": False})
+    decision = build_decider(settings).decide(JUNE_3, JUNE_3 + timedelta(days=1))
+    assert (len(decision.targets), decision.excluded) == (4, {})
+
+
+def test_a_typo_that_yahoo_answers_with_a_stub_is_refused(yahoo):
+    yahoo.fault = {"APPL": "stub"}.get
+    with pytest.raises(UsageError, match="no prices for APPL"):
+        Job(yahoo, JUNE_3, "APPL,0.5\nSPY,0.5")
+
+
+def test_weights_that_say_fb_buy_meta_and_not_the_tickers_next_owner(yahoo):
+    yahoo.bars["META"], yahoo.bars["FB"] = yahoo.bars["NVDA"], yahoo.bars["OXY"] / 10
+    held = Job(yahoo, JUNE_3, "FB,1", cash_buffer=0).held
+    assert held == {"META": pytest.approx(100_000 / yahoo.bars["META"].close[str(JUNE_3)], rel=1e-3)}

@@ -7,14 +7,14 @@ import os
 import sys
 from collections import Counter
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 from tests.storage.market.planted import KINDS, SOURCES, can_show, trial
 
 OUTCOMES = ("clean", "missing", "named", "silent")
 
 
-def main(trials):
+def main(trials, root):
     os.environ["YF_DISABLE_CURL_CFFI"] = "1"  # so that the fake Yahoo gets the requests
     total = Counter()
     print(f"{'fault':30}" + "".join(f"{outcome:>9}" for outcome in OUTCOMES))
@@ -22,8 +22,7 @@ def main(trials):
         counts = Counter()
         for number, source in enumerate(SOURCES):
             for seed in range(number * trials, (number + 1) * trials) if can_show(source, kind) else ():
-                with TemporaryDirectory() as folder:
-                    counts[outcome := trial(source, kind, seed, Path(folder))] += 1
+                counts[outcome := trial(source, kind, seed, Path(mkdtemp(dir=root)))] += 1
                 if outcome == "silent":
                     print(f"  silent: {source}, {kind}, seed {seed}")
         print(f"{kind:30}" + "".join(f"{counts[outcome]:9}" for outcome in OUTCOMES), flush=True)
@@ -33,4 +32,5 @@ def main(trials):
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 40))
+    with TemporaryDirectory() as root:  # yfinance keeps using the first folder that it is given
+        sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 20, root))
