@@ -4,6 +4,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from bot.decision.decider import Decider
 from bot.environment import read_variables
 from bot.errors import UsageError
 from bot.home import REPLAY_ACCOUNT
@@ -43,7 +44,7 @@ def run_demo(home: Path, progress: Progress) -> dict[str, Any]:
         _clear(settings)
         write_folder(synthetic_market(end=END), folder / "market")
         with past_bot(settings, START, END) as bot, quiet():
-            assert bot.clock
+            assert bot.clock and isinstance(bot.trader.decider, Decider)
             run_history(bot.trader, bot.clock, START, END, daily=False, progress=progress)
             write_dashboard(dashboard, bot.ledger, caption=CAPTION)
             status = read_status(bot.ledger)

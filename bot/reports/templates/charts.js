@@ -24,7 +24,7 @@ function draw(chart) {
 }
 
 function drawAll() {
-  for (const chart of specs.keys()) draw(chart);
+  for (const chart of specs.keys()) if (!chart.closest("[hidden]")) draw(chart);
 }
 
 function pointAtStock(chart, finder) {

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bot import api
 from bot.reports import charts
 from bot.reports.page import colour
 from bot.reports.tearsheet import calendar_returns, write_tearsheet
@@ -70,6 +71,15 @@ def test_runs_of_different_dates_each_have_their_own_benchmark(market, tmp_path)
         )
         assert f"{name}: Holdings" in text
     assert len({str(trace["line"]) for trace in lines.values()}) == len(lines) == 6
+
+
+def test_data_without_a_benchmark_gets_a_page_without_one(market, tmp_path):
+    prices = pd.DataFrame(market.adj_close[:, :2], pd.DatetimeIndex(market.dates), market.symbols[:2])
+    page = written(
+        tmp_path, [api.backtest("2024-01-02", "2024-03-28", data=prices, strategy="equal", universe="all")]
+    )
+    assert "Data: a DataFrame" in text_of(page) and not re.search("SPY|nan", text_of(page))
+    assert [trace["name"] for trace in charts_of(page)[0]["data"]] == ["equal", "equal weight"]
 
 
 def test_the_regimes_shading_ends_at_a_halt(market):

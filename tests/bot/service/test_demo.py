@@ -31,7 +31,7 @@ def test_it_heeds_only_the_home_and_writes_only_its_own_folder(cli, home, monkey
 
 def test_it_replaces_no_live_record(cli, home):
     with open_ledger(load_settings({"home": home / "demo"})) as ledger:
-        ledger.commit(samples.book())
+        ledger.commit(samples.account())
         assert cli("demo").code == 2 and ledger.accounts() == ["a"]
 
 
