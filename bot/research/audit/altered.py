@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, timedelta
+from hashlib import sha256
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,8 @@ from storage.market.market import Market, Membership, Source, Split
 # Stated apart from the view's own lag, so that shortening that one fails the test.
 FACTORS_UNPUBLISHED = timedelta(weeks=7)
 DAY = timedelta(days=1)
-SPLIT = 4.0  # every factor here is a power of two, which rescales a float without rounding
+# Powers of two, which rescale a float without rounding.
+SPLIT, LEVELS = 4.0, (1 / 16, 1 / 4, 1 / 2, 2.0, 4.0, 16.0)
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class AlteredFuture:
         rows = known if self.remove else len(market.dates)
         shock = np.ones((rows, len(market.symbols)))
         shock[known:] = rng.lognormal(0, 0.5, shock[known:].shape)
-        splitting = () if self.remove else market.symbols[::2]
+        splitting = [symbol for symbol in market.symbols if _draw(symbol) % 2 and not self.remove]
         market = _rescaled(market, np.where(np.isin(market.symbols, splitting), 1 / SPLIT, 1.0))
         return market.with_tables(
             lambda name: getattr(market, name)[:rows] * shock,
@@ -106,12 +108,16 @@ class OtherLevels:
         self, symbols: Collection[str] | None, start: date, end: date, extras: Collection[str] = ()
     ) -> Market:
         market = self.source.load(symbols, start, end, extras)
-        # By symbol, so that every load agrees.
-        draws = [np.random.default_rng([self.seed, *symbol.encode()]) for symbol in market.symbols]
-        return _rescaled(market, np.array([2.0 ** rng.choice([-4, -2, -1, 1, 2, 4]) for rng in draws]))
+        levels = [LEVELS[_draw(f"{symbol} {self.seed}") % len(LEVELS)] for symbol in market.symbols]
+        return _rescaled(market, np.array(levels))
 
     def latest_prices(self, symbols: Collection[str], day: date) -> dict[str, float]:
         return {}
+
+
+def _draw(name: str) -> int:
+    """A random number that depends on the name alone, so that every load treats a stock alike."""
+    return int(sha256(name.encode()).hexdigest(), 16)
 
 
 def _rescaled(market: Market, factors: np.ndarray) -> Market:

@@ -29,7 +29,7 @@ def test_every_built_in_strategy_passes(market, name, tmp_path):
     assert len(found.dates) == 2
 
 
-@pytest.mark.parametrize("name", ["ensemble", "kmeans"])
+@pytest.mark.parametrize("name", ["ensemble", "kmeans", "replicate"])
 def test_passes_on_real_prices(real_data, name):
     settings = Settings(strategy=name, data=str(real_data))
     assert check_lookahead(settings, open_source(settings), date(2024, 6, 3), date(2024, 7, 31), 1).passed
@@ -92,6 +92,12 @@ def test_a_plugin_that_reads_another_file_is_warned_of(market, data_folder, monk
     found = check(market, plugin("ReadsItself"), data=str(data_folder))
     assert found.passed
     assert "mine.csv" in found.warnings[0]
+
+
+def test_every_load_alters_a_stock_alike(market):
+    source, span = AlteredFuture(InMemory(market), START, remove=False), (date(2022, 1, 3), START)
+    more, fewer = (source.load(market.symbols[first:20], *span) for first in (0, 1))
+    assert np.array_equal(more.close[:, 1:], fewer.close)
 
 
 def test_only_the_future_is_altered(market):

@@ -123,6 +123,31 @@ def test_treasury_bills_are_no_edge(small, tmp_path):
     assert "no Treasury bill rate" in " ".join(without_a_rate.caveats)
 
 
+@pytest.mark.parametrize("cash_yield", ["tbills", 0.08])
+def test_interest_on_cash_moves_the_return_but_not_the_sharpe_ratio_or_the_edge(small, cash_yield):
+    idle, paid = (backtest(small, f"{plugin('Momentum')}:0.5", cash_yield=rate) for rate in (0, cash_yield))
+    rate = 0.00006 * 252 if cash_yield == "tbills" else cash_yield
+    assert paid.summary()["cagr"] - idle.summary()["cagr"] == pytest.approx(rate / 2, rel=0.2)
+    assert paid.summary()["sharpe"] == pytest.approx(idle.summary()["sharpe"], abs=0.01)
+    assert verdict(paid).edge.over_control.value == pytest.approx(
+        verdict(idle).edge.over_control.value, abs=0.001
+    )
+
+
+def test_data_without_the_benchmark_is_judged_against_equal_weight_alone(small, tmp_path):
+    prices = pd.DataFrame(small.adj_close, pd.DatetimeIndex(small.dates), small.symbols).drop(columns="SPY")
+    common = {"data": prices, "strategy": plugin("Momentum")}
+    result = api.backtest("2024-01-02", END, **common)
+    lineup = line_up([result])
+    assert [row[0] for row in lineup.table()] == ["", "momentum", "equal weight"]
+    assert result.summary()["tracking_error"] is result.summary()["benchmark"]["total_return"] is None
+    assert (
+        api.audit("2024-01-02", END, **QUICK, **common).edge == lineup.verdicts["momentum"].edge.over_control
+    )
+    with pytest.raises(api.UsageError, match="no tracking error"):
+        api.sweep("2024-10-01", END, {"lookback": [20]}, rank="tracking_error", jobs=1, **common)
+
+
 def test_random_portfolios_in_a_rising_market_fail_the_deflated_sharpe_ratio(small, tmp_path):
     rise = 1.002 ** np.arange(len(small.dates))[:, None]
     write_folder(small.with_tables(lambda name: getattr(small, name) * rise), tmp_path / "data")
