@@ -21,6 +21,7 @@ down_revision = "0001"
 
 Row = dict[str, Any]
 DAY, ZERO, USER = timedelta(days=1), Decimal(0), ""
+LISTED_LATE = 10 * DAY
 NEW_YORK = ZoneInfo("America/New_York")
 TEXT, EXACT, DATE, TIME, JSON = sa.String(), sa.Text(), sa.Date(), sa.DateTime(timezone=True), sa.JSON()
 HOME_ALERTS = ("job", "outage:broker")
@@ -205,10 +206,8 @@ def _convert_book(account: str, book: Row, is_current: bool) -> None:
     )
     state = {"id": account, "opened": last + DAY, "checked_at": checked, "watch_from": watched, "anchors": {}}
     _insert("accounts", [state | {"actions": actions, "used_at": datetime.now(UTC) - DAY * (not is_current)}])
-    # After a halt, the next was measured from the highest close since.
-    since_halt = [
-        row["day"] for row in closes if row["total_growth"] == book["peak_since_halt"] < book["peak"]
-    ]
+    # The next halt was measured from the highest close since the last, so no earlier fall may set it off.
+    highest = [row["day"] for row in closes if row["total_growth"] == book["peak_since_halt"]]
     equity = float(book["last"][2]) if closes else 0.0
     portfolio = {
         "id": account,
@@ -230,7 +229,7 @@ def _convert_book(account: str, book: Row, is_current: bool) -> None:
         },
         "attributions": [{"day": str(last), "shares": book["owners"]}] if book["owners"] else [],
         "halted_on": None,
-        "guard_from": since_halt[0] if since_halt else None,
+        "guard_from": highest[-1] if highest else None,
         "versions": [],
         "strategy": "",
         "cadence": "",
@@ -290,6 +289,11 @@ def _entries(account: str, book: Row, last: date, today: date, splits: dict[str,
     entries += [
         entry(USER, today, "hand_trade", source=f"order/{k}@{v}") for k, v in book["foreign_fills"].items()
     ]
+    entries += [  # shares that appeared, and that a listing may yet explain
+        entry(USER, date.fromisoformat(day), "unexplained", symbol, theirs)
+        for symbol, (day, ours, theirs, *_) in book["guesses"].items()
+        if day > str(last) and not Decimal(ours)
+    ]
     reserve, openings = Decimal(book["reserve"]), []
     for owner, cash, held in (
         (account, Decimal(book["cash"]) - reserve, book["holdings"]),
@@ -341,6 +345,8 @@ def _simulators(stored: dict[str, Any]) -> Iterator[tuple[str, Row]]:
 def _simulator(state: Row, book: Row | None) -> Row:
     settled = state["settled"]
     valued = min(settled, book["last"][1]) if book and book["last"] else settled
+    # A dividend that the vendor lists late is still paid, unless a split has changed the shares since.
+    final = max([str(date.fromisoformat(settled) - LISTED_LATE), *(day for _, day, _ in state["splits"])])
     return {
         "cash": state["cash"],
         "positions": state["positions"],
@@ -348,7 +354,7 @@ def _simulator(state: Row, book: Row | None) -> Row:
             key: dict(zip(REQUEST, request, strict=True)) for key, request in state["resting"].items()
         },
         "settled": settled,
-        "final": settled,
+        "final": final,
         "deposited": settled,
         "closes": {s: {"day": day, "price": close} for s, (day, close) in state["anchors"].items()},
         "anchors": {symbol: {day: close} for symbol, (day, close) in state["anchors"].items()},
