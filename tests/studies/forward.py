@@ -1,0 +1,79 @@
+"""How often a verdict that is read every day errs, and how often a record stays in its band.
+
+python -m tests.studies.forward DATA [RECORDS]
+
+The noise is what equal weight leaves unexplained of the ensemble's returns from 2015 to 2024.
+"""
+
+import sys
+from datetime import date
+
+import numpy as np
+
+from bot.logs import quiet
+from bot.research import controls, verdict
+from bot.research.backtest import run_backtest
+from bot.research.edge import MIN_SESSIONS, YEAR, active_returns, measure_edge, sequential_z
+from bot.research.forward.expectation import BAND, windows
+from bot.research.forward.finding import ALPHA
+from bot.settings import Settings
+
+
+def resampled(rng, days, sessions, block):
+    """Places of `sessions` days, in runs of `block` so that calm and wild stretches survive."""
+    starts = rng.integers(days, size=sessions // block + 1)
+    return ((starts[:, None] + np.arange(block)) % days).ravel()[:sessions]
+
+
+def calls(noise, control, benchmark, edge, records, sessions=5 * YEAR, every=1, block=21):
+    """For each record, its first reading other than `luck` and that session, or None."""
+    rng, found = np.random.default_rng(0), []
+    looks = [(n, sequential_z(n, ALPHA)) for n in range(MIN_SESSIONS, sessions + 1, every)]
+    for _ in range(records):
+        days = resampled(rng, len(noise), sessions, block)
+        theirs, index = control[days], benchmark[days]
+        ours = theirs + noise[days] + edge / YEAR
+        readings = ((measure_edge(ours[:n], theirs[:n], index[:n], z).reading, n) for n, z in looks)
+        found.append(next((call for call in readings if call[0] != "luck"), None))
+    return found
+
+
+def share(found, *readings):
+    return np.mean([bool(call) and call[0] in readings for call in found])
+
+
+def in_band(backtest, records):
+    """The share of the rows of daily returns in `records` that end inside the backtest's band."""
+    low, _, high = np.quantile(np.prod(1 + backtest[windows(len(backtest), records.shape[1])], axis=1), BAND)
+    ends = np.prod(1 + records, axis=1)
+    return np.mean((low <= ends) & (ends <= high))
+
+
+def drawn(backtest, records, sessions, block):
+    rng = np.random.default_rng(1)
+    return np.array([backtest[resampled(rng, len(backtest), sessions, block)] for _ in range(records)])
+
+
+def main(data, records):
+    with quiet():
+        result = run_backtest(Settings(data=data), date(2015, 1, 2), date(2024, 12, 31))
+        frame = verdict.beside_controls(result.equity, controls.equal_weight(result).equity, "picks")
+    ours, control, benchmark = frame.to_numpy().T
+    noise, returns = active_returns(ours, control), result.returns.to_numpy()
+    noise -= noise.mean()
+    print(f"{result}: noise {noise.std() * YEAR**0.5:.1%} a year", flush=True)
+    for block in (1, 21, 252):
+        shares = [in_band(returns, drawn(returns, records, n, block)) for n in (21, 63, YEAR, 5 * YEAR)]
+        print(f"in the band after 1, 3, 12 and 60 months, drawn in runs of {block}:", np.round(shares, 3))
+    for edge in (0.0, 0.1):
+        found = calls(noise, control, benchmark, edge, records)
+        when = np.median([call[1] for call in found if call] or [np.nan])
+        print(
+            f"true edge {edge:.0%}: called edge {share(found, 'edge'):.1%}, worse {share(found, 'worse'):.1%}",
+            f"at a median of {when:.0f} sessions",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 1000)
