@@ -11,6 +11,7 @@ from storage.ledger.records import Portfolio
 
 REPLAY = "This is a replay, and no forward evidence: the strategy may have been chosen knowing these dates."
 UNJUDGED = "This record has not been judged yet."
+NOT_RUN = "Its backtest has not been run yet: the daemon runs it after the first rebalance."
 
 
 class Stored(BaseModel):
@@ -113,7 +114,7 @@ def read_judgement(ledger: Ledger, portfolio: Portfolio) -> dict[str, Any]:
     """The keys that `status --json` gains. All are there even before the first judgement."""
     stored = Judgement.read(ledger, portfolio)
     finding = stored.finding if stored else no_finding(UNJUDGED)
-    expected = stored.expected if stored else no_expectation("Its backtest has not been run yet.")
+    expected = stored.expected if stored else no_expectation(NOT_RUN)
     is_replay = account_kind(portfolio.account) == REPLAY_ACCOUNT
     return {
         "verdict": finding.verdict,

@@ -69,8 +69,8 @@ def main(data, records):
         found = calls(noise, control, benchmark, edge, records)
         when = np.median([call[1] for call in found if call] or [np.nan])
         print(
-            f"true edge {edge:.0%}: called edge {share(found, 'edge'):.1%}, worse {share(found, 'worse'):.1%}",
-            f"at a median of {when:.0f} sessions",
+            f"true edge {edge:.0%}: called edge {share(found, 'edge'):.1%},",
+            f"worse {share(found, 'worse'):.1%}, at a median of {when:.0f} sessions",
             flush=True,
         )
 

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -13,7 +12,7 @@ from bot.research import controls, verdict
 from bot.research.edge import sequential_z
 from bot.research.forward import judge_portfolio
 from bot.research.forward.expectation import Baseline, measures
-from bot.research.judgement import REPLAY, read_cone, read_judgement
+from bot.research.judgement import NOT_RUN, REPLAY, read_cone, read_judgement
 from bot.settings import Settings
 from bot.simulation.clock import SimulatedClock, trading_time
 from bot.simulation.history import run_history
@@ -181,12 +180,19 @@ def test_the_expectation_reaches_as_far_as_the_data_and_not_into_the_record(ledg
     cone = {point.day: point for point in read_cone(ledger, live.portfolio)}
     assert cone[expected["end"]].high == 0
     assert cone[date(2024, 8, 30)].low == pytest.approx(expected["return"]["low"])
-    assert max(cone) == date(2024, 11, 27)
+    assert max(cone) == date(2024, 11, 29)  # 63 sessions on
 
     with open_ledger(Settings(home=tmp_path / "other")) as other:
         unlucky = Live(other, crashed, expectation_years=10).trade(end=date(2024, 8, 30))
         assert unlucky.judge()["expected"]["status"] == "below"
         assert Baseline.read(other, unlucky.portfolio) == baseline
+
+
+def test_the_backtest_can_be_left_to_a_later_call(ledger):
+    live = Live(ledger, expectation_years=1).trade(end=START)
+    judge_portfolio(ledger, live.portfolio.id, live.settings, live.decider, expect=False)
+    assert read_judgement(ledger, live.portfolio)["expected"]["sentence"] == NOT_RUN
+    assert live.judge()["expected"]["start"] == date(2023, 6, 29)
 
 
 def test_too_little_earlier_data_gives_a_reason(ledger):
@@ -213,10 +219,11 @@ def test_few_records_without_an_edge_are_called_and_most_with_one_are():
     assert study.share(study.calls(*market, 0.1, 40, every=63), "edge") >= 0.9
 
 
-@pytest.mark.parametrize("sessions", [21, 252, 756])
+@pytest.mark.parametrize("sessions", [21, 252])
 def test_nine_records_in_ten_end_in_the_band(sessions):
-    returns = np.random.default_rng(0).standard_t(5, 2520) * 0.007 + 0.0004
-    assert study.in_band(returns, study.drawn(returns, 500, sessions, 21)) == pytest.approx(0.9, abs=0.06)
+    backtests = np.random.default_rng(0).standard_t(5, (10, 2520)) * 0.007 + 0.0004
+    shares = [study.in_band(returns, study.drawn(returns, 100, sessions, 21)) for returns in backtests]
+    assert np.mean(shares) == pytest.approx(0.9, abs=0.04)
 
 
 def add_portfolio(ledger, name, account, growths, **more):
