@@ -184,3 +184,6 @@ class Simulator(Protocol):
 
     def settle_holding(self, symbol: str, price: Decimal) -> None:
         """Turn it into cash, without a market."""
+
+    def transfer(self, amount: Decimal, day: date) -> None:
+        """Pay cash in, or take it out."""

@@ -149,6 +149,13 @@ class SimulatedBroker:
         turn_into_cash(self._state, CorporateAction(symbol, day, "delisting", cash=price))
         save_account(self._store, self._id, self._state, [])
 
+    def transfer(self, amount: Decimal, day: date) -> None:
+        self._catch_up()
+        payment = Payment(f"{day}-transfer-{len(self._payments)}", day, "transfer", amount)
+        self._state.cash += amount
+        insort(self._payments, payment, key=PAID_ON)
+        save_account(self._store, self._id, self._state, [payment])
+
     def _last_close(self, now: datetime) -> date:
         return [s.day for s in self.sessions(now.date() - 2 * WEEK, now.date()) if s.close <= now][-1]
 
