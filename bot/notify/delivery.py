@@ -4,7 +4,7 @@ import logging
 from datetime import UTC, datetime, timedelta
 
 from bot.backoff import back_off
-from bot.home import REPLAY_ACCOUNT
+from bot.home import REPLAY_ACCOUNT, account_kind
 from bot.notify.channels import Channel, NotDelivered, open_channels
 from bot.notify.messages import compose
 from bot.settings import Settings
@@ -69,7 +69,7 @@ def _drain(channel: Channel, state: ChannelState, ledger: Ledger, at_once: bool)
 
 def _is_replayed(notice: Notice, ledger: Ledger) -> bool:
     portfolio = ledger.portfolio(notice.portfolio)
-    return bool(portfolio and portfolio.account == REPLAY_ACCOUNT)
+    return bool(portfolio and account_kind(portfolio.account) == REPLAY_ACCOUNT)
 
 
 def _run_of(notice: Notice, ledger: Ledger) -> Run | None:

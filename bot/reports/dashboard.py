@@ -1,143 +1,180 @@
-"""The dashboard: one self-contained page, drawn from the ledger alone. Imports no pandas."""
+"""The dashboard: an overview of the portfolios and a view of each, in one file. Imports no pandas."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from bot.reports.page import REGIME_COLOURS, write_page
-from bot.reports.status import ACCOUNTS, describe_run, read_status
+from bot.reports import dashboard_charts as charts
+from bot.reports import standing
+from bot.reports.page import Figure, colour, write_page
+from bot.reports.status import Status, earlier_records, read_run, read_status, read_statuses
 from bot.reports.why import why_with_facts
+from bot.research.judgement import read_cone
+from bot.settings import Settings
 from storage.ledger.database import Ledger
-from storage.ledger.decisions import Decision
+from storage.ledger.excerpts import Excerpts
 from storage.ledger.outbox import Outbox
-from storage.ledger.records import Equity
-from storage.market.calendar import NEW_YORK
+from storage.ledger.records import MAIN, Equity, Notice, Portfolio, Run
 
 RECENT = 8  # runs, and notices
-EMPTY: dict[str, Any] = {"account": None, "paused": None, "alerts": [], "holdings": []}
-FEW_DAYS = 8  # fewer get markers, and a tick a day rather than hours
+VENDORS = {"yahoo": "Yahoo", "alpaca": "Alpaca"}
+
+
+@dataclass(eq=False)
+class View:
+    """All that the page shows of one portfolio."""
+
+    title: str
+    anchor: str
+    colour: str
+    status: Status
+    source: str = ""  # its `data` setting
+    closes: Sequence[Equity] = ()
+    figures: dict[str, Figure] = field(default_factory=dict)
+    holdings: Sequence[dict[str, Any]] = ()
+    runs: Sequence[dict[str, Any]] = ()  # real ones, the latest first
+    preview: dict[str, Any] | None = None
+    notices: Sequence[Notice] = ()
+
+    @property
+    def benchmark(self) -> str:
+        return standing.benchmark_name(self.status["benchmark"])
+
+    @property
+    def data(self) -> str:
+        """A page may be passed on, so it shows no whole path."""
+        return self.source and VENDORS.get(self.source, f"local files ({Path(self.source).name})")
+
+    @property
+    def starting_cash(self) -> float | None:
+        if self.closes and (first := self.closes[0]).growth:
+            return float(first.equity) / first.growth
+        return next((run["capital"] for run in reversed(self.runs) if run["capital"]), None)
+
+    @property
+    def record(self) -> charts.Record:
+        return charts.Record(self.title, self.colour, self.benchmark, self.closes, self.status["versions"])
 
 
 def write_dashboard(
     path: Path,
     ledger: Ledger | None,
     *,
+    declared: Mapping[str, Settings] | None = None,
     daemon: dict[str, Any] | None = None,
     channels: Collection[str] = (),
     caption: str | None = None,
-) -> None:
-    """`daemon` is the trading job's last result. With no `ledger`, the page shows only that."""
-    context = {"status": EMPTY, "holdings": [], "runs": [], "notices": [], "failing": [], "charts": {}}
+) -> str:
+    """`daemon` is the trading job's last result. With no `ledger`, the page shows only that.
+
+    Returns when the page was drawn, by which an open one can tell that it has been replaced.
+    """
+    drawn = datetime.now(UTC)
     write_page(
         path,
         "dashboard.html",
-        **(context | _read(ledger, channels) if ledger else context),
+        **(
+            _read(ledger, declared or {}, channels) if ledger else {"views": [], "earlier": [], "failing": []}
+        ),
         readable=ledger is not None,
-        accounts=ACCOUNTS,
         daemon=daemon,
-        next_run=daemon and _next_run(daemon),
+        next_look=daemon and _next_look(daemon),
         caption=caption,
-        drawn=datetime.now(UTC),
-        new_york=lambda moment: f"{moment.astimezone(NEW_YORK):%Y-%m-%d %H:%M}",
+        drawn=drawn,
+        standing=standing,
     )
+    return drawn.isoformat()
 
 
-def _read(ledger: Ledger, channels: Collection[str]) -> dict[str, Any]:
-    status = read_status(ledger)
-    account = status["account"]
-    runs = ledger.runs(account)
-    rebalances = [run for run in runs if run.kind == "rebalance" and not run.dry_run]
-    # Until something is traded, the dry runs are all there is to show.
-    shown = rebalances or [run for run in runs if run.dry_run]
-    decisions = [found for run in shown if (found := ledger.decision(run.id, scores=run is shown[-1]))]
-    rows = ledger.closes(account) if account else []
-    charts = {"growth": growth_chart(rows), "drawdown": drawdown_chart(rows)} if rows else {}
-    if any(decision.regime for decision in decisions):
-        charts["regime"] = regime_chart(decisions)
-
-    held = {holding["symbol"]: holding for holding in status["holdings"]}
-    targets = {symbol: weight for symbol, weight in shown[-1].targets.items() if weight} if shown else {}
-    holdings = [
-        {"symbol": symbol, "quantity": None, "value": None, "weight": 0.0}
-        | held.get(symbol, {})
-        | {
-            "target": targets.get(symbol, 0.0),
-            "why": why_with_facts(symbol, decisions[-1], shown[-1].settings) if decisions else "",
-        }
-        for symbol in dict.fromkeys([*held, *sorted(targets, key=lambda symbol: -targets[symbol])])
-    ]
+def _read(ledger: Ledger, declared: Mapping[str, Settings], channels: Collection[str]) -> dict[str, Any]:
+    named, statuses = ledger.named(), read_statuses(ledger, declared) or {MAIN: read_status(ledger)}
+    views, earlier = {}, []
+    for place, (name, status) in enumerate(statuses.items()):
+        source = str(declared[name].data) if name in declared else ""
+        views[name] = View(name, f"portfolio-{name}", colour(place), status, source)
+        _fill(views[name], ledger, named.get(name))
+    for place, old in enumerate(earlier_records(ledger), len(views)):
+        status = read_status(ledger, old.id)
+        title = f"{old.name} ({'replay' if standing.is_replay(status) else 'earlier account'})"
+        earlier.append(View(title, f"record-{place}", colour(place), status))
+        _fill(earlier[-1], ledger, old)
+    records, remarks = (
+        [view.record for view in views.values() if view.closes],
+        standing.shared_remarks(statuses),
+    )
     return {
-        "status": status,
-        "charts": charts,
-        "holdings": holdings,
-        "runs": [
-            describe_run(run, ledger.decision(run.id, scores=False), ledger.orders(run.id))
-            for run in reversed(runs[-RECENT:])
-        ],
-        "notices": ledger.notices()[: -RECENT - 1 : -1],
+        "views": list(views.values()),
+        "earlier": earlier,
+        "remarks": {remark: [views[name] for name in names] for remark, names in remarks.items()},
+        "comparison": charts.comparison(records) if records and len(views) > 1 else None,
+        "notices": Excerpts(ledger).notices(RECENT)[::-1],
+        "names": {portfolio.id: portfolio.name for portfolio in ledger.portfolios()},
         "failing": [s for s in Outbox(ledger).channels().values() if s.error and s.name in channels],
     }
 
 
-def _next_run(daemon: dict[str, Any]) -> datetime | None:
+def _fill(view: View, ledger: Ledger, portfolio: Portfolio | None) -> None:
+    excerpts = Excerpts(ledger)
+    if not portfolio:
+        if not ledger.portfolios() and view.title == MAIN:  # a dry run may be all that the home has had
+            view.notices = excerpts.notices(RECENT)[::-1]
+            for run in ledger.runs(last=1):
+                view.preview, view.holdings = _run(ledger, run), _holdings(view, ledger, run)
+        return
+    preview = next((run for run in ledger.runs(portfolio.id, last=1) if run.dry_run), None)
+    decided = ledger.last_run(portfolio.id, "rebalance") or preview
+    view.source = decided.settings.get("data", "") if decided else view.source
+    view.runs = [_run(ledger, run) for run in reversed(excerpts.real_runs(portfolio.id, RECENT))]
+    view.preview = _run(ledger, preview) if preview else None
+    view.holdings = _holdings(view, ledger, decided)
+    view.notices = excerpts.notices(RECENT, portfolio.id)[::-1]
+    view.closes = ledger.closes(portfolio.id)
+    if view.closes:
+        view.figures["growth"] = charts.growth(view.record, read_cone(ledger, portfolio))
+        view.figures["drawdown"] = charts.drawdown(view.record)
+    if regimes := excerpts.regimes(portfolio.id):
+        view.figures["regime"] = charts.regimes(regimes)
+
+
+def _holdings(view: View, ledger: Ledger, run: Run | None) -> list[dict[str, Any]]:
+    """What is held, and then what is only a target. Until something is traded, a dry run's targets do."""
+    held = {holding["symbol"]: holding for holding in view.status["holdings"]}
+    targets = run.targets if run and run.dry_run else view.status.get("targets", {})
+    # After a flatten, the last rebalance's reasons no longer hold.
+    decision = ledger.decision(run.id) if run and (targets or not run.targets) else None
+    wanted = sorted((symbol for symbol in targets if targets[symbol]), key=lambda symbol: -targets[symbol])
+    return [
+        {"symbol": symbol, "quantity": None, "value": None, "weight": 0.0}
+        | held.get(symbol, {})
+        | {
+            "target": targets.get(symbol, 0.0),
+            "why": why_with_facts(symbol, decision, run.settings) if run and decision else "",
+        }
+        for symbol in dict.fromkeys([*held, *wanted])
+    ]
+
+
+def _run(ledger: Ledger, run: Run) -> dict[str, Any]:
+    """With the time of each fill, and the trades of its plan that have no order yet."""
+    described, times = read_run(ledger, run), Excerpts(ledger).fill_times(run.id)
+    sent = {order.symbol for order in ledger.orders(run.id) if order.plan_number == run.plan_number}
+    waiting = "planned" if run.dry_run else "waiting" if run.state in ("selling", "buying") else "not sent"
+    unsent = [
+        {"symbol": t.symbol, "side": t.side, "status": waiting, "price": t.price}
+        | {"asked_value": t.amount, "asked_quantity": t.quantity, "value": None, "quantity": None}
+        | {"refusal": None, "filled_at": None}
+        for t in run.trades
+        if t.symbol not in sent
+    ]
+    orders = (
+        [] if run.dry_run else [o | {"filled_at": times.get(o["client_id"])} for o in described["orders"]]
+    )
+    return described | {"orders": orders + unsent, "capital": run.capital}
+
+
+def _next_look(daemon: dict[str, Any]) -> datetime | None:
     if daemon.get("retry_at"):
         return datetime.fromtimestamp(daemon["retry_at"], UTC)
     return datetime.fromisoformat(daemon["next_run"]) if daemon.get("next_run") else None
-
-
-def growth_chart(rows: Sequence[Equity]) -> dict[str, Any]:
-    """Returns rather than dollars, so that a deposit makes no step."""
-    lines = {name: [level - 1 for level in levels] for name, levels in _levels(rows).items()}
-    return _lines(rows, lines, height=280)
-
-
-def drawdown_chart(rows: Sequence[Equity]) -> dict[str, Any]:
-    falls = {
-        name: [level / max(peak, 1) - 1 for level, peak in zip(levels, accumulate(levels, max), strict=True)]
-        for name, levels in _levels(rows).items()
-    }
-    figure = _lines(rows, falls, height=220)
-    figure["data"][0]["fill"] = "tozeroy"
-    return figure
-
-
-def regime_chart(decisions: Sequence[Decision]) -> dict[str, Any]:
-    days = [decision.as_of.isoformat() for decision in decisions]
-    bars = [
-        {
-            "type": "bar",
-            "name": name,
-            "x": days,
-            "y": [round(decision.regime_probabilities.get(name, 0), 4) for decision in decisions],
-            "marker": {"color": colour},
-        }
-        for name, colour in REGIME_COLOURS.items()
-    ]
-    layout = _layout(len(days), height=220) | {"barmode": "stack", "legend": {"traceorder": "normal"}}
-    return {"data": bars, "layout": layout}
-
-
-def _levels(rows: Sequence[Equity]) -> dict[str, list[float]]:
-    return {"Kellybot": [row.total_growth for row in rows], "SPY": [row.benchmark or 1.0 for row in rows]}
-
-
-def _lines(rows: Sequence[Equity], series: dict[str, list[float]], height: int) -> dict[str, Any]:
-    days, mode = [row.day.isoformat() for row in rows], "lines+markers" if len(rows) < FEW_DAYS else "lines"
-    data = [
-        {"name": name, "mode": mode, "x": days, "y": [round(v, 5) for v in values], "line": {"width": 1.6}}
-        for name, values in series.items()
-    ]
-    return {"data": data, "layout": _layout(len(days), height)}
-
-
-def _layout(days: int, height: int) -> dict[str, Any]:
-    """Fixed ranges leave a finger free to scroll the page."""
-    return {
-        "height": height,
-        "hovermode": "x unified",
-        "dragmode": False,
-        "xaxis": {"fixedrange": True, "type": "category" if days < FEW_DAYS else "date"},
-        "yaxis": {"fixedrange": True, "tickformat": ".1~%", "hoverformat": ".1%"},
-    }

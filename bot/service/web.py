@@ -35,10 +35,11 @@ GAUGES = {
     "healthy": "1 while /healthz answers 200.",
     "last_good_work_timestamp_seconds": "When the trading job last ended well.",
     "next_run_timestamp_seconds": "The next trade time or close.",
-    "equity_dollars": "The bot's capital at the last prices seen.",
+    "next_rebalance_timestamp_seconds": "When the portfolio next trades.",
+    "equity_dollars": "The portfolio's capital at the last prices seen.",
     "cash_dollars": "The cash within it.",
     "return_ratio": "Return since the first trade, with dividends.",
-    "benchmark_return_ratio": "SPY's return over the same days.",
+    "benchmark_return_ratio": "The benchmark's return over the same days.",
     "drawdown_ratio": "Fall from the peak, zero or negative.",
     "holdings": "Stocks held.",
     "alerts": "Alerts that are not resolved.",
@@ -147,7 +148,7 @@ class Handler(BaseHTTPRequestHandler):
             facts = os.fstat(page.fileno())
             tag = f'"{facts.st_mtime_ns}"'
             unchanged = self.headers.get("If-None-Match") == tag
-            self._start(304 if unchanged else 200, facts.st_size, HTML, ETag=tag, Refresh="300")
+            self._start(304 if unchanged else 200, facts.st_size, HTML, ETag=tag)
             if self.command == "GET" and not unchanged:
                 self.connection.sendfile(page)  # megabytes that never enter this process
 
@@ -183,9 +184,15 @@ class _Collector:
             "next_run_timestamp_seconds": health["next_run"]
             and datetime.fromisoformat(health["next_run"]).timestamp(),
         }
+        by_portfolio = values.get("portfolios", {})
         for name, meaning in GAUGES.items():
             if values.get(name) is not None:
                 yield GaugeMetricFamily(f"kellybot_{name}", meaning, float(values[name]))
+            elif owners := [owner for owner in by_portfolio if by_portfolio[owner].get(name) is not None]:
+                gauge = GaugeMetricFamily(f"kellybot_{name}", meaning, labels=["portfolio"])
+                for owner in owners:
+                    gauge.add_metric([owner], float(by_portfolio[owner][name]))
+                yield gauge
         jobs = CounterMetricFamily(
             "kellybot_jobs", "Jobs finished since the start.", labels=["job", "status"]
         )

@@ -10,19 +10,22 @@ from functools import partial
 from typing import Any
 
 from bot.alerts import Alerts
-from bot.ledger import open_ledger
+from bot.ledger import has_several, open_ledger
 from bot.logs import redact
 from bot.notify.channels import NotDelivered, open_channels, request
 from bot.notify.delivery import deliver
 from bot.notify.messages import Message
+from bot.reports import standing
 from bot.reports.dashboard import write_dashboard
-from bot.reports.status import read_status
+from bot.reports.digest import post_digest
+from bot.reports.status import Status, declared_in, read_status, read_statuses
 from bot.service.state import PAGE, is_good
 from bot.service.upkeep import back_up_rebalance
 from bot.settings import Settings
 from storage.errors import LedgerError
 from storage.ledger.database import Ledger
 from storage.ledger.outbox import Outbox
+from storage.ledger.records import MAIN
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +44,21 @@ def report(settings: Settings, trade: dict[str, Any], told: list[str], ping: boo
             alerts, failing = Alerts(ledger, datetime.now(UTC)), _failing(outbox, names)
             if fault and not told:
                 ledger.commit(*alerts.open("job", FAILING, f"{fault} {ADVICE}"))
-            draw = partial(write_dashboard, settings.home / PAGE, ledger, daemon=daemon, channels=names)
+            declared = declared_in(settings)
+            draw = partial(
+                write_dashboard,
+                settings.home / PAGE,
+                ledger,
+                declared=declared,
+                daemon=daemon,
+                channels=names,
+            )
             try:
                 if recovered := trade["status"] not in ("failed", "starting", "busy"):
                     ledger.commit(*alerts.resolve("job", None if told else WORKING))
-                draw()
+                _watch_prices(ledger)
+                post_digest(ledger, datetime.now(UTC))
+                drawn = draw()
                 back_up_rebalance(settings, ledger)
                 if recovered and told:  # only now has all that could have been the fault worked
                     ledger.commit(alerts.notice("recovery", WORKING))
@@ -53,16 +66,46 @@ def report(settings: Settings, trade: dict[str, Any], told: list[str], ping: boo
             finally:
                 wait = deliver(settings, ledger)
             if _failing(outbox, names) != failing:
-                draw()
-            figures = _figures(ledger, outbox, names)
+                drawn = draw()
+            statuses = read_statuses(ledger, declared)
+            figures = _figures(settings, ledger, statuses) | {"notices_pending": _pending(outbox, names)}
     except (LedgerError, OSError) as error:
         detail = redact(str(error))
         failure = {"status": "failed", "detail": detail}
         with suppress(OSError):
-            write_dashboard(settings.home / PAGE, None, daemon=daemon | failure)
+            failure["drawn"] = write_dashboard(settings.home / PAGE, None, daemon=daemon | failure)
         return failure | {"told": _tell(settings, fault or detail, told)}
     pinged = ping and is_good(trade) and _ping(settings)
-    return {"status": "ok", "wait": wait, "told": told, "figures": figures, "pinged": pinged}
+    return {
+        "status": "ok",
+        "wait": wait,
+        "told": told,
+        "figures": figures,
+        "pinged": pinged,
+        "drawn": drawn,
+        "under_way": _under_way(statuses),
+    }
+
+
+def _watch_prices(ledger: Ledger) -> None:
+    """Data that has stopped growing fails no download, so nothing else would raise an alert."""
+    for portfolio in ledger.named().values():
+        alerts, status = Alerts(ledger, datetime.now(UTC), portfolio.id), read_status(ledger, portfolio.id)
+        if not status["stale"]:
+            ledger.commit(*alerts.resolve(standing.STALE, "The prices are up to date again"))
+        elif not alerts.keys("outage:"):
+            remark = standing.old_prices(status)
+            ledger.commit(*alerts.open(standing.STALE, remark.title, remark.text))
+
+
+def _under_way(statuses: dict[str, Status]) -> str:
+    """What is being traded now, for /healthz. In an outage, orders may be open with nothing moving."""
+    remarks = {
+        name: standing.progress(status)
+        for name, status in statuses.items()
+        if standing.is_trading(status) and not any(a["key"] == "outage:broker" for a in status["alerts"])
+    }
+    return " ".join(f"{name}: {remark.title}. {remark.text}" for name, remark in remarks.items())
 
 
 def _tell(settings: Settings, fault: str, told: list[str]) -> list[str]:
@@ -89,9 +132,20 @@ def _failing(outbox: Outbox, names: list[str]) -> set[str]:
     return {name for name, state in outbox.channels().items() if state.error and name in names}
 
 
-def _figures(ledger: Ledger, outbox: Outbox, names: list[str]) -> dict[str, float | None]:
-    status, states = read_status(ledger), outbox.channels()
+def _pending(outbox: Outbox, names: list[str]) -> int:
+    states = outbox.channels()
+    return sum(len(outbox.pending(states[name])) for name in names)
+
+
+def _figures(settings: Settings, ledger: Ledger, statuses: dict[str, Status]) -> dict[str, Any]:
+    """For /metrics. Those of `main` alone carry no label."""
+    figures = {name: _gauges(status) for name, status in statuses.items()}
+    return {"portfolios": figures} if has_several(ledger, settings) else figures[MAIN]
+
+
+def _gauges(status: Status) -> dict[str, float | None]:
     return {
+        "next_rebalance_timestamp_seconds": status["next_rebalance"] and status["next_rebalance"].timestamp(),
         "equity_dollars": status.get("equity"),
         "cash_dollars": status.get("cash"),
         "return_ratio": status.get("return_with_dividends"),
@@ -100,5 +154,4 @@ def _figures(ledger: Ledger, outbox: Outbox, names: list[str]) -> dict[str, floa
         "holdings": len(status["holdings"]),
         "alerts": len(status["alerts"]),
         "paused": bool(status["paused"]),
-        "notices_pending": sum(len(outbox.pending(states[name])) for name in names),
     }

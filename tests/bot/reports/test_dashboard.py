@@ -38,7 +38,7 @@ def phone(browser, url):
     page.goto(url)
     yield page
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert (errors, requests) == ([], [url])
+    assert (errors, set(requests) - {f"{url}healthz"}) == ([], {url})
     page.close()
 
 
