@@ -12,6 +12,7 @@ from bot.research.audit.lookahead import LookAhead
 from bot.research.backtest import Backtest
 from bot.research.edge import MIN_SESSIONS, NEGLIGIBLE, Edge, Estimate, measure_edge
 from storage.ledger.decisions import Decision
+from strategies.weights import Weights
 
 Aim = Literal["picks", "timing", "tracking", "none"]
 LABELS = {
@@ -134,9 +135,21 @@ def aim_of(result: Backtest) -> Aim:
         return "tracking"
     decisions = [decision for _, decision in result.rebalances]
     only_benchmark = all(d.targets.keys() <= {result.benchmark} for d in decisions)
-    if not (only_benchmark or all(not d.targets or _in_equal_parts(d) for d in decisions)):
+    everything = all(not d.targets or _in_equal_parts(d) for d in decisions) and not _rotates(result)
+    if not (only_benchmark or everything):
         return "picks"
     return "timing" if np.std([sum(d.targets.values()) for d in decisions]) > STEADY else "none"
+
+
+def _rotates(result: Backtest) -> bool:
+    """Whether a weights schedule picks among its symbols. Its decisions count only each day's as members."""
+    strategies = [allocation.strategy for allocation in result.decider.allocations]
+    return any(
+        0 < sum(map(bool, weights.values())) < len(strategy.symbols)
+        for strategy in strategies
+        if isinstance(strategy, Weights)
+        for weights in strategy.schedule.values()
+    )
 
 
 def _in_equal_parts(decision: Decision) -> bool:

@@ -105,6 +105,13 @@ def test_a_timer_is_judged_by_its_timing_and_is_not_warned_of_survivors(small, m
     assert verdict(backtest(small, plugin("Timer"), months_out=rises)).key == "worse"
 
 
+def test_a_weights_schedule_that_rotates_is_judged_on_its_picks(small, tmp_path):
+    (weights := tmp_path / "w.csv").write_text(
+        "date,symbol,weight\n2024-01-01,SYN001,1\n2024-11-12,SYN002,1\n"
+    )
+    assert verdict(backtest(small, "weights", date(2024, 10, 1), weights=weights)).aim == "picks"
+
+
 def test_treasury_bills_are_no_edge(small, tmp_path):
     rate = 0.004  # a month
     bills = 100 * (1 + rate) ** (np.arange(len(small.dates)) / 21)
