@@ -177,6 +177,7 @@ def explain(
 def compare(
     account: str | None = None,
     *,
+    portfolio: str | None = None,
     settings: Settings | None = None,
     progress: Progress | None = None,
     **changes: Any,
@@ -190,7 +191,7 @@ def compare(
     present = _settings(settings, changes)
     keep = {*changes, *({"data"} & (settings or present).model_fields_set)}
     with open_ledger(present) as ledger:
-        record = read_record(ledger, account)
+        record = read_record(ledger, account, portfolio)
     with quiet():
         return compare_record(record, record.backtest_settings(present, keep), progress)
 

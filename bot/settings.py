@@ -1,5 +1,6 @@
 """Every setting, read from flags, the environment and `.env`, in that order."""
 
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -32,9 +33,22 @@ from strategies.base import Cadence
 from strategies.catalog import BuiltInSettings
 
 ALPACA_HOSTS = {"apca_api_base_url": "paper-api.alpaca.markets", "apca_api_data_url": "data.alpaca.markets"}
+PORTFOLIOS_FILE = Path("portfolios.toml")
 MAX_CASH_YIELD = Decimal("0.25")
 SECRET_NAME = re.compile("key|token|secret|passw", re.IGNORECASE)
 HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*|[\da-fA-F]*:[\da-fA-F]*:[\w:.%]*", re.ASCII)  # or IPv6
+# Where and when the bot runs, and whom it tells. None of them changes a backtest.
+OPERATIONAL = (
+    "home",
+    "broker",
+    "dry_run",
+    "trade_time",
+    "drawdown_alert",
+    "log_level",
+    "job_deadline",
+    "portfolios",
+    "expectation_years",
+)
 
 
 def _alpaca(name: str, default: Any, description: str) -> Any:
@@ -75,7 +89,7 @@ class Settings(BaseSettings, BuiltInSettings):
     )
     benchmark: str = Field("SPY", description="What results are held against: a symbol, or SPY:0.6,AGG:0.4.")
     portfolios: Path | None = Field(
-        None, description="A file of portfolios to run side by side; portfolios.toml if this folder has one."
+        None, description="A file of portfolios to run, or none; portfolios.toml if this folder has one."
     )
     expectation_years: int = Field(
         10, ge=0, le=30, description="Years of backtest that a live record is held against; 0 for none."
@@ -302,7 +316,7 @@ class Settings(BaseSettings, BuiltInSettings):
 
     def replace(self, unset: Collection[str] = (), /, **changes: Any) -> "Settings":
         """A validated copy with some settings changed, and without the plug-in's that are to be `unset`."""
-        copy = _validated({k: v for k, v in (dict(self) | changes).items() if k not in unset})
+        copy = validated({k: v for k, v in (dict(self) | changes).items() if k not in unset})
         copy.model_fields_set.intersection_update({*self.model_fields_set, *changes})
         return copy
 
@@ -332,8 +346,15 @@ def is_loopback(url: str) -> bool:
 
 def load_settings(flags: Mapping[str, Any] | None = None, env_file: Path = ENV_FILE) -> Settings:
     """Raises UsageError, whose message shows no value, for a wrong or misspelt setting."""
-    values = read_variables(Settings.model_fields, env_file)
-    return _validated(values | {setting_name(k): v for k, v in (flags or {}).items() if v is not None})
+    values: dict[str, Any] = read_variables(Settings.model_fields, env_file)
+    values |= {setting_name(k): v for k, v in (flags or {}).items() if v is not None}
+    # The systemd unit and the image name their folder of settings, as they run in the home.
+    for folder in (".", *os.environ.get("CONFIGURATION_DIRECTORY", "").split(":")):
+        if (file := folder / PORTFOLIOS_FILE).is_file():
+            values.setdefault("portfolios", file)
+    if str(values.get("portfolios")).lower() == "none" and "portfolios" in values:
+        values["portfolios"] = None
+    return validated(values)
 
 
 def refuse_unknown(names: Iterable[str], also_known: Iterable[str] = ()) -> None:
@@ -355,10 +376,16 @@ def describe_problems(error: ValidationError) -> str:
     return "\n".join(lines)
 
 
-def _validated(values: dict[str, Any]) -> Settings:
+def validated(values: dict[str, Any]) -> Settings:
     if not is_plugin(values.get("strategy")):  # else checked once the plug-in has named its own
         refuse_unknown(values)
     try:
         return Settings(**values)
     except ValidationError as error:
         raise UsageError(describe_problems(error)) from None
+
+
+def affects_results(name: str) -> bool:
+    """Whether a setting can change what a backtest does."""
+    is_secret = name in Settings.model_fields and "SecretStr" in str(Settings.model_fields[name].annotation)
+    return not (is_secret or name in OPERATIONAL or name.startswith(("apca_", "http_")))

@@ -20,6 +20,7 @@ COPY --from=build /opt/kellybot /opt/kellybot
 # All that is written goes to /data or /tmp, so the root can be read-only.
 ENV PATH=/opt/kellybot/bin:$PATH \
     KELLYBOT_HOME=/data \
+    CONFIGURATION_DIRECTORY=/config \
     KELLYBOT_HTTP_HOST=0.0.0.0 \
     NUMBA_CACHE_DIR=/data/cache/numba
 USER 10001:10001

@@ -14,6 +14,7 @@ services:
       - "127.0.0.1:8377:8377"
     volumes:
       - data:/data
+      - ../config:/config:ro # portfolios.toml, and the files that it names
     tmpfs:
       - /tmp
     read_only: true

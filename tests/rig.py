@@ -17,6 +17,7 @@ from bot.simulation.clock import SimulatedClock
 from bot.simulation.market import SimulatedMarket
 from bot.simulation.preview import preview
 from bot.trading.trader import Trader
+from bot.wiring.turns import in_order
 from broker.base import floor_shares
 from broker.simulated.account import load_account
 from broker.simulated.broker import SimulatedBroker
@@ -54,6 +55,8 @@ def moment(text):
 class Rig(ExitStack):
     """Every call builds a new trader from the ledger, as a new process would."""
 
+    name = "main"
+
     def __init__(self, home, prices=PRICES, now="2024-03-01", cash=100_000, market=None, **settings):
         super().__init__()
         self.home, self.market = home, market or steady_market({"SPY": 500, **prices})
@@ -72,7 +75,11 @@ class Rig(ExitStack):
 
     def trader(self, ledger=None):
         decider, ledger = build_decider(self.settings, self.source), ledger or self.ledger
-        return Trader(self.broker(decider, ledger), ledger, decider, self.settings)
+        return Trader(self.broker(decider, ledger), ledger, decider, self.settings, self.name)
+
+    def turns(self):
+        """Makes each portfolio in turn the one that the rig acts for."""
+        yield self.name
 
     def rebalance(self, weights=None, on=None, force=False):
         if weights is not None:
@@ -99,6 +106,11 @@ class Rig(ExitStack):
     @property
     def closes(self):
         return self.ledger.closes(self.ledger.account())
+
+    @property
+    def balance(self):
+        """That of the portfolio that the rig acts for."""
+        return self.ledger.balances(self.ledger.account())[self.portfolio_id(self.name)]
 
     def bookkeeper(self, kind, user):
         return kind({"main": float(self.settings.starting_cash), user: 0.0}, main="main")
@@ -165,6 +177,26 @@ class AlpacaRig(Rig):
     positions = property(lambda self: dict(self.alpaca.positions))
     cash = property(lambda self: self.alpaca.cash)
     lowest_cash = property(lambda self: self.alpaca.lowest_cash)
+
+
+class SharedRig(AlpacaRig):
+    """Three portfolios in one account, with 20%, 30% and 40% of its cash. Each follows a file of its own."""
+
+    names = ("a", "b", "c")
+
+    def start(self, prices, now, cash):
+        super().start(prices, now, cash)
+        self.stakes = {name: cash * tenths // 10 for tenths, name in enumerate(self.names, 2)}
+        self.act_for("a")
+
+    def act_for(self, name):
+        self.name, self.weights = name, self.home.parent / f"{self.home.name}-{name}.csv"
+        self.change(portfolios="portfolios.toml", weights=self.weights, starting_cash=self.stakes[name])
+
+    def turns(self):
+        for name in in_order(dict.fromkeys(self.names, self.settings), self.ledger):
+            self.act_for(name)
+            yield name
 
 
 class SlowSimulator(SimulatedBroker):
@@ -269,3 +301,19 @@ def rescale_history(rig, day, ratio, symbol="AAPL"):
     """What a vendor does on a split's ex-date."""
     scale_prices(rig.market, symbol, 1 / ratio)
     rig.source = InMemory(replace(rig.market, splits=(Split(symbol, date.fromisoformat(day), float(ratio)),)))
+
+
+def overlapping(rig):
+    """The orders that went out while another portfolio had one open at Alpaca."""
+    orders = rig.brokers_orders()
+    owner = {
+        key: known.portfolio for key, known in rig.ledger.find_orders([o.client_id for o in orders]).items()
+    }
+    return [
+        later.client_id
+        for place, later in enumerate(orders)
+        if any(
+            owner[o.client_id] != owner[later.client_id] and o.ended_at > later.submitted_at
+            for o in orders[:place]
+        )
+    ]

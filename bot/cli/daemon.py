@@ -8,6 +8,7 @@ from bot.cli import options as opt
 from bot.cli.options import with_settings
 from bot.cli.output import print_json, say
 from bot.errors import UsageError
+from bot.portfolios import Roster
 from bot.service.supervisor import run_daemon
 from bot.service.web import ask_health, dashboard_url
 from bot.settings import Settings
@@ -15,15 +16,15 @@ from bot.settings import Settings
 
 @with_settings("data", "strategy", "universe")
 def run(
-    settings: Settings,
+    roster: Roster,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Plan each rebalance and send nothing.")] = False,
+    portfolio: opt.Portfolio = None,
 ) -> None:
     """Ctrl-C or SIGTERM stops it at any moment, and the next start goes on from there.
 
     Example: kellybot run --dry-run
     """
-    settings = settings.replace(dry_run=dry_run or settings.dry_run)
-    run_daemon(settings)
+    run_daemon((roster.changed(dry_run=True) if dry_run else roster).chosen(portfolio))
 
 
 @with_settings()

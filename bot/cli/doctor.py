@@ -8,27 +8,29 @@ from bot.cli import options as opt
 from bot.cli.options import with_settings
 from bot.cli.output import print_json, progress_bar, say
 from bot.errors import UsageError
+from bot.portfolios import Roster
 from bot.service.doctor import examine
-from bot.settings import Settings
 
 
 @with_settings("data", "strategy", "universe")
 def doctor(
-    settings: Settings,
+    roster: Roster,
     notify: Annotated[bool, typer.Option("--notify", help="Send a test notice to each channel.")] = False,
     order: Annotated[
         bool, typer.Option("--order", help="Place and cancel an order for one SPY, 5% below the market.")
     ] = False,
+    portfolio: opt.Portfolio = None,
     as_json: opt.Json = False,
 ) -> None:
     """Exits 1 if a check fails.
 
     Example: kellybot doctor --notify
     """
-    if order and (settings.broker != "alpaca" or settings.dry_run):
+    roster = roster.chosen(portfolio)
+    if order and not any(each.broker == "alpaca" and not each.dry_run for each in roster.portfolios.values()):
         raise UsageError("--order tries an Alpaca account. It needs KELLYBOT_BROKER=alpaca, and no dry run.")
 
-    findings, checks = [], examine(settings, notify=notify, order=order)
+    findings, checks = [], examine(roster, notify=notify, order=order)
     while True:
         with progress_bar("Checking"):
             if not (finding := next(checks, None)):

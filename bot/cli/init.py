@@ -1,4 +1,4 @@
-"""`kellybot init`: a commented `.env`, made from the settings themselves."""
+"""`kellybot init`: a commented `.env`, made from the settings themselves, and example portfolios."""
 
 import os
 from datetime import time
@@ -8,13 +8,32 @@ from typing import Any
 from bot.cli.output import say
 from bot.environment import variable
 from bot.errors import UsageError
-from bot.settings import Settings
+from bot.settings import PORTFOLIOS_FILE, Settings
 from strategies.catalog import BuiltInSettings
 
 HEADER = """\
 # Kellybot's settings. To change one, remove the # before its name; the defaults are shown.
 # Write NAME=VALUE with no quotes, no spaces and no comment after it: Kellybot, systemd and Docker
 # then all read the same. In a URL, write # as %23, $ as %24 and \\ as %5C.
+"""
+EXAMPLE_FILE = Path("portfolios.example.toml")
+EXAMPLE = """\
+# A table for each portfolio. Its keys are settings, and win over those in .env.
+# Kellybot reads this file once it is named portfolios.toml.
+
+[ensemble]
+strategy = "ensemble"
+# formerly = "main"     # takes over the record of the home's only portfolio so far
+
+[half-kelly]
+strategy = "ensemble"
+kelly_fraction = 0.5
+
+[equal-weight]
+strategy = "equal"
+cadence = "quarterly"
+# broker = "alpaca"     # several may share one paper account
+# starting_cash = 30000
 """
 # Each heading stands before the first setting of its group.
 HEADINGS = {
@@ -30,6 +49,9 @@ def init() -> None:
     """Example: kellybot init"""
     write_env(Path(".env"))
     say("Wrote .env, which only you can read. Edit it, then run `kellybot doctor`.")
+    if not EXAMPLE_FILE.exists():
+        EXAMPLE_FILE.write_text(EXAMPLE, encoding="utf-8")
+        say(f"To run several strategies side by side, edit {EXAMPLE_FILE} and rename it {PORTFOLIOS_FILE}.")
 
 
 def env_text() -> str:

@@ -18,7 +18,7 @@ from bot.logs import redact
 # Each command's module in bot.cli, and what it does. Its docstring is the rest of its help.
 COMMANDS = {
     "demo": ("demo", "Trade two years of a synthetic market, offline."),
-    "init": ("init", "Write a commented .env in this folder."),
+    "init": ("init", "Write a commented .env and example portfolios in this folder."),
     "doctor": ("doctor", "Check the settings, keys, data, database and notices."),
     "rebalance": ("trade", "Do the rebalance that is due; safe to repeat."),
     "replay": ("trade", "Run the daemon's jobs over history, into the ledger."),
@@ -31,6 +31,7 @@ COMMANDS = {
     "resume": ("pause", "Trade again after a pause, a flatten or a drawdown halt."),
     "flatten": ("manual", "Sell all that the bot holds, and pause."),
     "adopt": ("manual", "Hand your shares to the bot, or end a halt over them."),
+    "deposit": ("manual", "Move cash into a portfolio, or out of it."),
     "write-off": ("manual", "Settle a holding that cannot be sold."),
     "backup": ("archive", "Copy the ledger, also while the daemon runs."),
     "restore": ("archive", "Put a backup in the ledger's place."),
@@ -63,7 +64,8 @@ class LazyCommands(TyperGroup):
         if isinstance(found, typer.Typer):
             loaded.add_typer(found, name=name)
         else:
-            loaded.command(name, help=f"{summary}\n\n{getdoc(found)}")(found)
+            context = {"ignore_unknown_options": name == "deposit"}  # -500 is its amount, and no option
+            loaded.command(name, help=f"{summary}\n\n{getdoc(found)}", context_settings=context)(found)
         return name, typer.main.get_group(loaded).commands[name], rest
 
 

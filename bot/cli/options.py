@@ -9,6 +9,7 @@ import typer
 
 from bot.errors import UsageError
 from bot.logs import start_logging
+from bot.portfolios import Roster, load_roster
 from bot.settings import Settings, load_settings
 
 Data = Annotated[str | None, typer.Option("--data", help="yahoo, alpaca, or a file or folder of prices.")]
@@ -44,28 +45,50 @@ Start = Annotated[date, day_option("--start", "First day.")]
 End = Annotated[date, day_option("--end", "Last day.")]
 
 
-def settings_from(assignments: list[str] | None = None, **flags: Any) -> Settings:
+def settings_from(
+    assignments: list[str] | None = None, portfolio: str | None = None, **flags: Any
+) -> Settings:
     """Settings under `--set` and named flags (None if not given). Starts logging, with secrets hidden."""
+    if portfolio:
+        return roster_from(assignments, **flags).chosen(portfolio).portfolios[portfolio.lower()]
+    settings = load_settings(_flags(assignments, flags))
+    start_logging(settings.log_level, settings.secrets())
+    return settings
+
+
+def roster_from(assignments: list[str] | None = None, **flags: Any) -> Roster:
+    """Like `settings_from`, for a command that trades."""
+    roster = load_roster(_flags(assignments, flags))
+    start_logging(roster.settings.log_level, roster.settings.secrets())
+    return roster
+
+
+def _flags(assignments: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
     values = {}
     for assignment in assignments or ():
         name, equals, value = assignment.partition("=")
         if not (equals and name.strip()):
             raise UsageError("--set takes NAME=VALUE, such as --set kelly_fraction=0.5.")
         values[name] = value.strip() or None
-    settings = load_settings(values | {k: v for k, v in flags.items() if v not in (None, "")})
-    start_logging(settings.log_level, settings.secrets())
-    return settings
+    return values | {k: v for k, v in flags.items() if v not in (None, "")}
 
 
 def with_settings(*flags: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command `--set` and the named flags, and hands it the settings that they make."""
-    kinds = {"data": Data, "strategy": Strategy, "universe": Universe, "assignments": Set}
+    """Gives a command `--set` and the named flags, and hands it the Settings or the Roster that they make."""
+    kinds = {
+        "data": Data,
+        "strategy": Strategy,
+        "universe": Universe,
+        "portfolio": Portfolio,
+        "assignments": Set,
+    }
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         def run(assignments: list[str] | None, **given: Any) -> None:
-            command(settings_from(assignments, **{flag: given.pop(flag) for flag in flags}), **given)
+            command(load(assignments, **{flag: given.pop(flag) for flag in flags}), **given)
 
-        own = list(signature(command).parameters.values())[1:]
+        first, *own = signature(command).parameters.values()
+        load = roster_from if first.annotation is Roster else settings_from
         more = [
             Parameter(n, Parameter.KEYWORD_ONLY, default=None, annotation=kinds[n])
             for n in (*flags, "assignments")

@@ -11,81 +11,106 @@ from bot.cli.options import with_settings
 from bot.cli.output import print_json, progress_bar, say
 from bot.cli.status import show_run, show_status
 from bot.errors import UsageError
+from bot.ledger import open_ledger
 from bot.logs import quiet
+from bot.portfolios import Roster
 from bot.reports.status import describe_run, read_history, read_status
 from bot.service.upkeep import after_command
-from bot.settings import Settings
-from bot.simulation.history import run_history
 from bot.simulation.preview import preview
 from bot.trading.runner import Outcome
-from bot.wiring import Bot, live_bot, past_bot
+from bot.wiring.bots import Bot
+from bot.wiring.judging import judge_portfolios
+from bot.wiring.turns import Turn, deciders_of, replay_turns, take_turns
+from storage.ledger.database import Ledger
 
 LONGEST_WAIT = 3600.0  # seconds that a command waits for its orders
 
 
 @with_settings("data", "strategy", "universe")
 def rebalance(
-    settings: Settings,
+    roster: Roster,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and send nothing.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Rebalance even if this period's is done.")] = False,
     now: Annotated[date | None, opt.day_option("--now", "Trade on this past day, on the simulator.")] = None,
+    portfolio: opt.Portfolio = None,
     as_json: opt.Json = False,
 ) -> None:
     """Example: kellybot rebalance --dry-run"""
-    settings = settings.replace(dry_run=dry_run or settings.dry_run)
-    with (
-        progress_bar("Rebalancing") as progress,
-        past_bot(settings, now, progress=progress) if now else live_bot(settings, progress) as bot,
-    ):
-        outcome = (
-            preview(bot.trader, force=force)
-            if settings.dry_run
-            else bot.trader.finish(bot.sleep, force=force, limit=LONGEST_WAIT)
-        )
-        result = describe_outcome(bot, outcome)
-    after_command(settings)
-    report_outcome(result, outcome, as_json)
+    roster = (roster.changed(dry_run=True) if dry_run else roster).chosen(portfolio)
+
+    def work(bot: Bot) -> Outcome:
+        if bot.trader.settings.dry_run:
+            return preview(bot.trader, force=force)
+        return bot.trader.finish(bot.sleep, force=force, limit=LONGEST_WAIT)
+
+    with progress_bar("Rebalancing") as progress:
+        turns = take_turns(roster, work, progress, dates=(now, now) if now else None)
+    after_command(roster.settings)
+    with progress_bar("Judging"), open_ledger(roster.settings) as ledger:
+        judge_portfolios(roster, deciders_of(turns), expect=False)
+        results = {name: describe_turn(ledger, turn) for name, turn in turns.items()}
+    report_outcomes(results, as_json, by_name=bool(roster.declared and not portfolio))
 
 
-def describe_outcome(bot: Bot, outcome: Outcome) -> dict[str, Any]:
+def describe_turn(ledger: Ledger, turn: Turn) -> dict[str, Any]:
+    outcome = turn.outcome
     if outcome.status == "working":
         outcome = replace(outcome, status="partial", detail="Orders are still open. Run it again to go on.")
     result = {"status": outcome.status, "detail": outcome.detail, "as_of": None, "regime": None}
-    if not (run := outcome.run):
+    if not ((run := outcome.run) and turn.bot):
         return result | {"targets": {}, "orders": []}
-    described = describe_run(run, bot.ledger.decision(run.id, scores=False), bot.ledger.orders(run.id))
-    return result | described | {"data_notes": list(bot.trader.loader.notes)}
+    described = describe_run(run, ledger.decision(run.id, scores=False), ledger.orders(run.id))
+    return result | described | {"data_notes": list(turn.bot.trader.loader.notes)}
 
 
-def report_outcome(result: dict[str, Any], outcome: Outcome, as_json: bool) -> None:
+def report_outcomes(results: dict[str, dict[str, Any]], as_json: bool, *, by_name: bool = False) -> None:
     if as_json:
-        print_json(result)
-    else:
-        if outcome.run:
+        print_json({"portfolios": results} if by_name else next(iter(results.values())))
+    for name, result in () if as_json else results.items():
+        if by_name:
+            say(f"\n[{name}]")
+        if "id" in result:
             show_run(result)
         for note in result.get("data_notes", ()):
             say(note)
         say(f"{result['status'].replace('_', ' ').capitalize()}. {result['detail']}".strip())
-    raise typer.Exit(int(outcome.needs_attention))
+    _exit(results)
+
+
+def _exit(results: dict[str, dict[str, Any]]) -> None:
+    failed = {name: result["detail"] for name, result in results.items() if result["status"] == "failed"}
+    for name, detail in failed.items():
+        say(f"Error in {name}: {detail}", error=True)
+    raise typer.Exit(
+        2 if failed else int(any(Outcome(r["status"]).needs_attention for r in results.values()))
+    )
 
 
 @with_settings("data", "strategy", "universe")
-def replay(settings: Settings, start: opt.Start, end: opt.End, as_json: opt.Json = False) -> None:
+def replay(
+    roster: Roster, start: opt.Start, end: opt.End, portfolio: opt.Portfolio = None, as_json: opt.Json = False
+) -> None:
     """Example: kellybot replay --start 2024-01-02 --end 2024-12-31"""
-    result = _replay(settings, start, end)
-    print_json(result) if as_json else show_status(result)
-    raise typer.Exit(int(result["status"] != "done"))
-
-
-def _replay(settings: Settings, start: date, end: date) -> dict[str, Any]:
-    if settings.dry_run:
+    roster = roster.chosen(portfolio)
+    if any(settings.dry_run for settings in roster.portfolios.values()):
         raise UsageError("A replay writes to the ledger, so it cannot be a dry run. Use `kellybot backtest`.")
-    with progress_bar("Replaying") as progress, past_bot(settings, start, end, progress) as bot, quiet():
-        assert bot.clock
-        outcomes = run_history(bot.trader, bot.clock, start, end, daily=True, progress=progress)
-        last, status = next(reversed(outcomes.values()), None), read_status(bot.ledger)
-        return status | {
-            "status": last.status if last and last.needs_attention else "done",
-            "final_equity": status.get("equity"),
-            "rebalances": read_history(bot.ledger),
-        }
+    with progress_bar("Replaying") as progress, quiet():
+        turns = replay_turns(roster, start, end, progress)
+    with progress_bar("Judging"), open_ledger(roster.settings) as ledger, quiet():
+        judge_portfolios(roster, deciders_of(turns))
+        results = {name: _describe_replay(ledger, turn) for name, turn in turns.items()}
+    by_name, traded = roster.declared and not portfolio, {n: r for n, r in results.items() if "holdings" in r}
+    if as_json:
+        print_json({"portfolios": results} if by_name else next(iter(results.values())))
+    elif traded:
+        for status in traded.values():
+            show_status(status)
+    _exit(results)
+
+
+def _describe_replay(ledger: Ledger, turn: Turn) -> dict[str, Any]:
+    result = {"status": turn.outcome.status, "detail": turn.outcome.detail}
+    if not (turn.bot and (key := turn.bot.trader.portfolio) and ledger.portfolio(key)):
+        return result
+    status = read_status(ledger, key)
+    return status | result | {"final_equity": status.get("equity"), "rebalances": read_history(ledger, key)}

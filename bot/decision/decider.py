@@ -78,7 +78,13 @@ class Decider:
         self._banned = {name for symbol in settings.excluded_symbols for name in KNOWN.names(symbol)}
         self._memo = {} if memo is None else memo
         self._keys = {
-            a.name: (a.name, a.strategy.settings.model_dump_json(fallback=repr), a.universe, settings.exclude)
+            a.name: (
+                a.name,
+                a.code_hash,
+                a.strategy.settings.model_dump_json(fallback=repr),
+                a.universe,
+                settings.exclude,
+            )
             for a in allocations
         }
 
@@ -325,9 +331,21 @@ def build_decider(
     memo: dict[Any, Any] | None = None,
 ) -> Decider:
     """With `dates`, loads the data for a run over them at once, and refuses dates that it does not cover."""
-    allocations, source = load_allocations(settings), source or open_source(settings)
+    allocations = load_allocations(settings)
+    loader = build_loader(source or open_source(settings), allocations, [settings], dates)
+    return Decider(allocations, loader, settings, memo)
+
+
+def build_loader(
+    source: Source,
+    allocations: Sequence[Allocation],
+    served: Sequence[Settings],
+    dates: tuple[date, date] | None,
+) -> MarketLoader:
+    """One loader for the `served` portfolios, which have the same data and signals."""
+    settings = served[0]
     if not dates:
-        return Decider(allocations, MarketLoader(source, allocations, settings), settings)
+        return MarketLoader(source, allocations, settings, others=served[1:])
     start, end = dates
     last = min(end, calendar.last_day()) + HINDSIGHT
     if not data_path(settings):
@@ -338,10 +356,11 @@ def build_decider(
         raise UsageError(
             f"{start} is out of range: dates run from February 1990 to the last completed session."
         )
-    loader = MarketLoader(source, allocations, settings, (start - calendar.LONGEST_CLOSURE, last))
+    loader = MarketLoader(source, allocations, settings, (start - calendar.LONGEST_CLOSURE, last), served[1:])
     _check_range(loader, start, end, settings.dry_run and start == end)
-    _check_benchmark(loader.market(start), settings)
-    return Decider(allocations, loader, settings, memo)
+    for each in served:
+        _check_benchmark(loader.market(start), each)
+    return loader
 
 
 def _check_range(loader: MarketLoader, start: date, end: date, dry_run: bool) -> None:

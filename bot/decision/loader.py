@@ -31,18 +31,19 @@ class MarketLoader:
         allocations: Sequence[Allocation],
         settings: Settings,
         span: tuple[date, date] | None = None,
+        others: Sequence[Settings] = (),
     ) -> None:
-        self.source, self.span = source, span
+        self.source, self.span, served = source, span, [settings, *others]
         self._signals_setting = settings.signals
-        self._always = {BENCHMARK, *settings.benchmark_mix}
+        self._always = {BENCHMARK}.union(*(each.benchmark_mix for each in served))
         self._extras = extras_read(allocations)
-        if span or settings.cash_yield == "tbills":  # the bill rate, which a backtest's figures need too
+        if span or any(each.cash_yield == "tbills" for each in served):  # a backtest's figures need bills too
             self._extras.add("factors")
         self._allocations = allocations
         self._history = days_for(
             max([RECENT_SESSIONS, *(allocation.strategy.history for allocation in allocations)])
         )
-        self._regime_history = days_for(settings.regime_window + SPAN)
+        self._regime_history = days_for(max(each.regime_window for each in served) + SPAN)
         self._market: Market | None = None
         self._benchmark: Market | None = None
         self._renames: tuple[Rename, ...] = ()

@@ -6,6 +6,7 @@ from typing import Any
 
 from bot.blend import selection_of
 from bot.errors import UsageError, did_you_mean
+from bot.ledger import find_portfolio
 from bot.reports.status import describe_run
 from bot.reports.why import built_in_name, explanation_of, is_excluded, rank_of, why
 from storage.errors import DataError
@@ -20,10 +21,10 @@ from strategies.catalog import built_in
 SIZING = ("top_n", "kelly_fraction", "max_weight", "fully_invested")
 
 
-def explain_symbol(ledger: Ledger, typed: str, wanted: str | None) -> dict[str, Any]:
+def explain_symbol(ledger: Ledger, typed: str, wanted: str | None, name: str | None = None) -> dict[str, Any]:
     """`wanted` is a run's id or day; by default, the last."""
     symbol = _symbol(typed)
-    return explain_in_run(ledger, symbol, _find_run(ledger, wanted))
+    return explain_in_run(ledger, symbol, _find_run(ledger, wanted, name))
 
 
 def explain_in_run(journal: Journal, typed: str, run: Run) -> dict[str, Any]:
@@ -68,12 +69,13 @@ def _stages(symbol: str, decision: Decision, run: Run) -> list[dict[str, Any]]:
     ]
 
 
-def _find_run(ledger: Ledger, wanted: str | None) -> Run:
+def _find_run(ledger: Ledger, wanted: str | None, name: str | None) -> Run:
     if wanted and (found := ledger.run(wanted.strip().lower())):
         if found.kind != "rebalance":
             raise UsageError(f"Run {wanted} is a {found.kind}, which picks nothing. Name a rebalance.")
         return found
-    runs = ledger.runs(ledger.account(), kind="rebalance", last=None if wanted else 1)
+    portfolio = find_portfolio(ledger, name)
+    runs = ledger.runs(portfolio.id if portfolio else None, kind="rebalance", last=None if wanted else 1)
     if not runs:
         raise UsageError("There has been no rebalance yet. Try `kellybot rebalance --dry-run` first.")
     for run in reversed(runs):

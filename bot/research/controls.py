@@ -14,8 +14,8 @@ from bot.decision.decider import Decider
 from bot.decision.universe import Universe
 from bot.research import metrics
 from bot.research.backtest import Backtest, run_backtest
-from bot.research.variants import affects_results, material
-from bot.settings import Settings
+from bot.research.variants import material
+from bot.settings import Settings, affects_results
 from storage.market.market import Market
 from strategies.base import Selection, Strategy
 from strategies.equal import Equal

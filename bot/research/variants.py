@@ -6,15 +6,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from bot.blend import is_plugin
-from bot.settings import Settings
-
-# Where and when the bot runs, and whom it tells. None of them changes a backtest.
-OPERATIONAL = ("home", "broker", "dry_run", "trade_time", "drawdown_alert", "log_level", "job_deadline")
-
-
-def affects_results(name: str) -> bool:
-    is_secret = name in Settings.model_fields and "SecretStr" in str(Settings.model_fields[name].annotation)
-    return not (is_secret or name in OPERATIONAL or name.startswith(("apca_", "http_")))
+from bot.settings import Settings, affects_results
 
 
 def material(public: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Two years of the default strategy on an invented market, in a folder of its own."""
+"""Two years of three portfolios on an invented market, in a folder of its own."""
 
 from datetime import date
 from pathlib import Path
@@ -7,24 +7,29 @@ from typing import Any
 from bot.decision.decider import Decider
 from bot.environment import read_variables
 from bot.errors import UsageError
-from bot.home import REPLAY_ACCOUNT
+from bot.home import REPLAY_ACCOUNT, account_kind
 from bot.ledger import open_ledger
 from bot.logs import quiet
 from bot.paths import user_path
+from bot.portfolios import Roster
 from bot.reports.dashboard import write_dashboard
 from bot.reports.status import read_status
 from bot.reports.tearsheet import write_tearsheet
 from bot.research.backtest import run_backtest
 from bot.research.lineup import line_up
 from bot.settings import Settings
-from bot.simulation.history import run_history
-from bot.wiring import past_bot
+from bot.wiring.turns import replay_turns
 from storage.ledger.backup import ledger_files
 from storage.ledger.lock import hold_lock
 from storage.market.market import Progress
 from storage.market.synthetic import synthetic_market, write_folder
 
 START, END = date(2023, 1, 3), date(2024, 12, 31)
+PORTFOLIOS: dict[str, dict[str, Any]] = {
+    "ensemble": {},
+    "half-kelly": {"kelly_fraction": 0.5},
+    "equal-weight": {"strategy": "equal", "cadence": "quarterly"},
+}
 CAPTION = "Demo on a synthetic market: no price is real, and the returns say nothing about real ones."
 
 
@@ -43,11 +48,16 @@ def run_demo(home: Path, progress: Progress) -> dict[str, Any]:
     with hold_lock(home / "demo.lock"):
         _clear(settings)
         write_folder(synthetic_market(end=END), folder / "market")
-        with past_bot(settings, START, END) as bot, quiet():
-            assert bot.clock and isinstance(bot.trader.decider, Decider)
-            run_history(bot.trader, bot.clock, START, END, daily=False, progress=progress)
-            write_dashboard(dashboard, bot.ledger, caption=CAPTION)
-            status = read_status(bot.ledger)
+        portfolios = {name: settings.model_copy(update=changes) for name, changes in PORTFOLIOS.items()}
+        with quiet():
+            turns = replay_turns(
+                Roster(settings, portfolios, dict.fromkeys(portfolios, "")), START, END, progress, daily=False
+            )
+        bot = turns["ensemble"].bot
+        assert bot and isinstance(bot.trader.decider, Decider)
+        with open_ledger(settings) as ledger, quiet():
+            write_dashboard(dashboard, ledger, caption=CAPTION)
+            status = read_status(ledger, bot.trader.portfolio)
             # The same decider hands the backtest the decisions that it has just made.
             backtest = run_backtest(settings, START, END, decider=bot.trader.decider)
             write_tearsheet(report, line_up([backtest]))
@@ -61,7 +71,7 @@ def run_demo(home: Path, progress: Progress) -> dict[str, Any]:
 
 def _clear(settings: Settings) -> None:
     with open_ledger(settings) as ledger:
-        if set(ledger.accounts()) - {REPLAY_ACCOUNT}:
+        if set(map(account_kind, ledger.accounts())) - {REPLAY_ACCOUNT}:
             raise UsageError(
                 f"{settings.home} holds a live record, which the demo would replace. "
                 "Set KELLYBOT_HOME to another folder."

@@ -17,19 +17,24 @@ from bot.decision.sources import open_source
 from bot.environment import ENV_LIMIT_MB
 from bot.errors import USER_ERRORS, UsageError, describe
 from bot.formats import money
+from bot.home import account_kind
 from bot.ledger import open_ledger
 from bot.logs import redact
 from bot.notify.channels import Channel, NotDelivered, open_channels, request
 from bot.notify.messages import Message
+from bot.portfolios import Roster
 from bot.service.state import State
 from bot.service.web import Server, ask_health, dashboard_url
 from bot.settings import Settings
 from bot.simulation.market import SimulatedMarket
 from bot.trading import schedule
-from bot.wiring import build_alpaca
+from bot.trading.life import refuse_uncovered
+from bot.wiring.bots import build_alpaca
+from bot.wiring.turns import refuse_lost_file
 from broker.base import BrokerError, OrderRequest
 from storage.ledger.backup import LEDGER_FILE, verify
 from storage.ledger.engine import location
+from storage.ledger.records import USER
 from storage.market import calendar
 from storage.market.market import BENCHMARK, last_closes
 from storage.text import read_text
@@ -43,6 +48,7 @@ REMEDIES = {
     "ledger": "Check KELLYBOT_DATABASE_URL and its server. For a damaged file, run `kellybot restore`.",
     "broker": "Check the network, and the APCA_ settings against the paper account's page at Alpaca.",
     "data": "Run `kellybot data check`, and check KELLYBOT_DATA, KELLYBOT_STRATEGY and KELLYBOT_UNIVERSE.",
+    "portfolio": "Check its table in the portfolios file, and the files that the table names.",
     "dashboard": "Stop what uses the port, or change KELLYBOT_HTTP_PORT or KELLYBOT_HTTP_HOST.",
     "slack": "Check the network, and that KELLYBOT_SLACK_WEBHOOK_URL is a webhook that still exists.",
     "heartbeat": "Check the network and KELLYBOT_HEARTBEAT_URL.",
@@ -58,14 +64,18 @@ class Finding(NamedTuple):
     remedy: str | None = None
 
 
-def examine(settings: Settings, *, notify: bool, order: bool) -> Iterator[Finding]:
-    doctor, channels = Doctor(settings), open_channels(settings)
+def examine(roster: Roster, *, notify: bool, order: bool) -> Iterator[Finding]:
+    settings = roster.settings
+    doctor, channels = Doctor(roster), open_channels(settings)
     checks: dict[str, Callable[[], str]] = {
         "settings": doctor.env_file,
         "home": doctor.home,
         "ledger": doctor.ledger,
         "broker": doctor.broker,
-        "data": doctor.data,
+        **{
+            f"portfolio {name}" if roster.declared else "data": partial(doctor.data, name)
+            for name in roster.portfolios
+        },
         "dashboard": doctor.dashboard,
     }
     checks |= {channel.name: partial(_channel, channel, notify) for channel in channels}
@@ -79,14 +89,15 @@ def examine(settings: Settings, *, notify: bool, order: bool) -> Iterator[Findin
         try:
             yield Finding(name, True, redact(check()))
         except (*USER_ERRORS, NotDelivered) as error:
-            yield Finding(name, False, redact(describe(error)), REMEDIES.get(name, APPRISE_REMEDY))
+            yield Finding(name, False, redact(describe(error)), REMEDIES.get(name.split()[0], APPRISE_REMEDY))
 
 
 class Doctor:
     """Each check returns what it found, or raises."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.now = settings, datetime.now(UTC)
+    def __init__(self, roster: Roster) -> None:
+        self.roster, self.settings, self.now = roster, roster.settings, datetime.now(UTC)
+        self._unclaimed: Decimal | None = None  # Alpaca's cash that no portfolio has or is about to take
 
     def env_file(self) -> str:
         file = Path(".env")
@@ -94,6 +105,8 @@ class Doctor:
             text = read_text(file, ENV_LIMIT_MB)
             if any(secret in text for secret in self.settings.secrets()):
                 raise UsageError(".env holds secrets, and any user of this machine can read it.")
+        if self.roster.declared:
+            return f"Valid. {self.settings.portfolios} declares {', '.join(self.roster.declared)}."
         return f"Valid. The strategy is {self.settings.strategy}{', as a dry run' * self.settings.dry_run}."
 
     def home(self) -> str:
@@ -109,26 +122,44 @@ class Doctor:
         with open_ledger(self.settings) as ledger:
             if not self.settings.database_url:
                 verify(self.settings.home / LEDGER_FILE)
+            refuse_lost_file(self.roster, ledger)
             paused = " Trading is paused." if ledger.pause() else ""
             return f"{location(ledger.engine)} is sound. Active alerts: {len(ledger.alerts())}.{paused}"
 
     def broker(self) -> str:
-        if self.settings.broker == "simulated":
+        if all(settings.broker == "simulated" for settings in self.roster.portfolios.values()):
             return "Simulated: it needs no keys."
         broker = build_alpaca(self.settings)
         account, self.now = broker.account(), broker.clock().now
         if account.blocked:
             raise BrokerError("Alpaca has blocked the account from trading.")
+        with open_ledger(self.settings) as ledger:
+            owned = (balance.cash for owner, balance in ledger.balances(account.id).items() if owner != USER)
+            self._unclaimed = account.cash - sum(owned)
         return f"Alpaca accepts the keys. The paper account has {money(account.cash)} in cash."
 
-    def data(self) -> str:
+    def data(self, name: str) -> str:
         """Makes the next decision and throws it away, which tries the data and the strategy at once."""
         closed, coming, _ = schedule.around(self.now, SimulatedMarket.sessions)
-        decision = build_decider(self.settings).decide(closed.day, coming.day)
+        settings = self.roster.portfolios[name]
+        if self.roster.declared and settings.broker == "alpaca":
+            self._claim_cash(name, settings)
+        decision = build_decider(settings).decide(closed.day, coming.day)
         return (
             f"{decision.priced} of {decision.members} stocks have sound prices to {decision.as_of}, "
             f"and the strategy picks {len(decision.targets)}."
         )
+
+    def _claim_cash(self, name: str, settings: Settings) -> None:
+        with open_ledger(settings) as ledger:
+            known = {
+                p.name
+                for p in ledger.portfolios()
+                if account_kind(p.account) == "alpaca" and p.id in ledger.balances(p.account)
+            }
+        if self._unclaimed is not None and known.isdisjoint((name, self.roster.declared[name])):
+            refuse_uncovered(name, settings.starting_cash, max(self._unclaimed, Decimal(0)))
+            self._unclaimed -= settings.starting_cash
 
     def dashboard(self) -> str:
         if not (url := dashboard_url(self.settings)):

@@ -5,20 +5,21 @@ import signal
 import time
 from contextlib import suppress
 from datetime import UTC
+from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from bot.backoff import back_off
-from bot.errors import UsageError
-from bot.home import CHANGED
+from bot.errors import UsageError, describe
+from bot.home import CHANGED, PROGRESS
+from bot.portfolios import Roster
 from bot.service import systemd
 from bot.service.jobs.process import run_job
 from bot.service.recurring import RecurringJob
 from bot.service.state import State, is_good
 from bot.service.web import dashboard_url, serving
-from bot.settings import Settings
 from storage.ledger.lock import hold_lock
 
 log = logging.getLogger(__name__)
@@ -27,18 +28,23 @@ log = logging.getLogger(__name__)
 TICK = 0.5
 FIRST_RETRY, LAST_RETRY = 15, 900
 SAFETY = 3600  # the calendar may change at short notice
+DAY = 86_400
 CLOCK_JUMP = 30
+REDRAW = 5  # while orders are open
 LIGHT_DEADLINE = 240  # for the jobs that do not trade
 BUSY_PATIENCE = 6  # tries for the trading lock before it is a fault
 
 
 class Supervisor:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, roster: Roster) -> None:
+        self.roster, settings = roster, roster.settings
         self.settings, self.state, self.stopping, self.page_ready = settings, State(), Event(), Event()
         self._scheduler = BackgroundScheduler(timezone=UTC)
         self._trading = RecurringJob("trade", self._trade, settings.job_deadline, self._scheduler, self.state)
         self._reporting = RecurringJob("report", self._report, LIGHT_DEADLINE, self._scheduler, self.state)
-        self._failures = {"trade": 0, "report": 0}  # in a row
+        self._judging = RecurringJob("judge", self._judge, settings.job_deadline, self._scheduler, self.state)
+        self._failures = {"trade": 0, "report": 0, "judge": 0}  # in a row
+        self._judged: str | None = None  # the state of the record that the judging job was last woken for
         self._told: list[str] = []
         self._pinged: float | None = None  # the good work that the last heartbeat was for
 
@@ -49,7 +55,7 @@ class Supervisor:
             hold_lock(self.settings.home / "daemon.lock"),
             serving(self.settings, self.state, self.page_ready),
         ):
-            result = run_job("check", self.settings, LIGHT_DEADLINE, self.stopping)
+            result = run_job("check", self.roster, LIGHT_DEADLINE, self.stopping)
             if result.get("explained"):
                 raise UsageError(result["detail"])
             if self.stopping.is_set():
@@ -65,13 +71,14 @@ class Supervisor:
                 # APScheduler cannot safely shut down while a job is being planned or handed out.
                 self._trading.close()
                 self._reporting.close()
+                self._judging.close()
                 self._scheduler.remove_all_jobs()
                 self._scheduler.shutdown()
         log.info("Stopped")
 
     def _watch(self) -> None:
         """On the monotonic clock, since APScheduler sleeps through a suspend or a change of the time."""
-        changed, skew = self._last_change(), _clock_skew()
+        changed, skew, shown = self._last_change(), _clock_skew(), time.time()
         self._trading.wake()
         self._reporting.wake()
         while not self.stopping.wait(TICK):
@@ -79,16 +86,24 @@ class Supervisor:
             if changed != before[0] or abs(skew - before[1]) > CLOCK_JUMP:
                 self._reporting.wake()
                 self._trading.wake()
+            if (_modified(self.settings.home / PROGRESS) or 0) > shown and time.time() > shown + REDRAW:
+                shown = time.time()
+                self._reporting.wake()
             if not self.state.stuck:
                 systemd.notify("WATCHDOG=1")
 
-    def _last_change(self) -> int | None:
-        with suppress(OSError):
-            return (self.settings.home / CHANGED).stat().st_mtime_ns
-        return None
+    def _last_change(self) -> list[float | None]:
+        return [_modified(file) for file in (self.settings.home / CHANGED, self.settings.portfolios) if file]
 
     def _trade(self) -> float:
-        result = self._job("trade", self.settings.job_deadline)
+        file_error = ""
+        try:
+            self.roster = self.roster.reread()
+        except (UsageError, OSError) as error:
+            file_error = describe(error)
+        self.state.trading = True
+        result = self._job("trade", self.settings.job_deadline, file_error=file_error)
+        self.state.trading = False
         if self.stopping.is_set():
             return SAFETY
         if result["status"] == "busy" and self._failures["trade"] >= BUSY_PATIENCE:
@@ -102,7 +117,18 @@ class Supervisor:
             self.state.last_good = time.time()
         self.state.jobs["trade", result["status"]] += 1
         self._reporting.wake()
+        if result.get("record", self._judged) != self._judged:
+            self._judged = result["record"]
+            self._judging.wake()
         return wait
+
+    def _judge(self) -> float:
+        """Apart from trading, since a backtest of ten years may take minutes."""
+        result = self._job("judge", self.settings.job_deadline)
+        if not is_good(result):
+            log.warning("Judging failed", extra={"detail": result["detail"]})
+        self._reporting.wake()
+        return DAY if is_good(result) else SAFETY
 
     def _report(self) -> float:
         good, trade = self.state.last_good, self.state.trade
@@ -123,8 +149,8 @@ class Supervisor:
         )
 
     def _job(self, job: str, deadline: float, **arguments: Any) -> dict[str, Any]:
-        result = run_job(job, self.settings, deadline, self.stopping, **arguments)
-        self._failures[job] = 0 if is_good(result) else self._failures[job] + 1
+        result = run_job(job, self.roster, deadline, self.stopping, **arguments)
+        self._failures[job] = 0 if is_good(result) and not result.get("retry") else self._failures[job] + 1
         return result
 
 
@@ -134,13 +160,19 @@ def plan_wait(wanted: float | None, failures: int) -> float:
     return min(wait, back_off(failures, FIRST_RETRY, LAST_RETRY)) if failures else wait
 
 
-def run_daemon(settings: Settings) -> None:
-    supervisor = Supervisor(settings)
+def run_daemon(roster: Roster) -> None:
+    supervisor = Supervisor(roster)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             # From a thread: the handler may interrupt code that holds the event's own lock.
             signal.signal(number, lambda *_: Thread(target=supervisor.stopping.set).start())
     supervisor.run()
+
+
+def _modified(file: Path) -> float | None:
+    with suppress(OSError):
+        return file.stat().st_mtime
+    return None
 
 
 def _clock_skew() -> float:

@@ -3,7 +3,7 @@
 import logging
 from datetime import timedelta
 
-from bot.home import REPLAY_ACCOUNT
+from bot.home import REPLAY_ACCOUNT, account_kind
 from bot.ledger import open_ledger
 from bot.notify.delivery import deliver
 from bot.settings import Settings
@@ -26,10 +26,10 @@ def after_command(settings: Settings) -> None:
 
 def back_up_rebalance(settings: Settings, ledger: Ledger) -> None:
     """One backup for each finished rebalance. PostgreSQL has tools of its own."""
-    account = ledger.account()
-    if account and account != REPLAY_ACCOUNT and not settings.database_url:
-        run = ledger.last_run(account, "rebalance")
-        if run and run.state == "done":
-            keep_backup(settings.home, "rebalance", f"{run.started_at:%Y%m%d-%H%M%S}-{run.id}")
-            if run.period.end - run.period.start < timedelta(days=27):  # those would soon rotate away
-                keep_backup(settings.home, "monthly", f"{run.started_at:%Y%m}")
+    live = (p for p in ledger.named().values() if account_kind(p.account) != REPLAY_ACCOUNT)
+    runs = [run for p in live if (run := ledger.last_run(p.id, "rebalance")) and run.state == "done"]
+    if runs and not settings.database_url:
+        run = max(runs, key=lambda run: run.started_at)
+        keep_backup(settings.home, "rebalance", f"{run.started_at:%Y%m%d-%H%M%S}-{run.id}")
+        if any(r.period.end - r.period.start < timedelta(days=27) for r in runs):  # those soon rotate away
+            keep_backup(settings.home, "monthly", f"{run.started_at:%Y%m}")

@@ -50,8 +50,8 @@ def run_history(
         if progress:
             progress(done, total)
 
-    assert isinstance(trader.decider, Decider)
-    trader.decider.prepare(dates, workers or os.cpu_count() or 1, lambda: report(DECISION_WEIGHT))
+    if isinstance(trader.decider, Decider):
+        trader.decider.prepare(dates, workers or os.cpu_count() or 1, lambda: report(DECISION_WEIGHT))
     outcomes, planned, idle = {}, {day for _, day in dates}, True
     for session in sessions:
         if daily or session.day in planned or not idle or not trader.broker.can.apply_actions:

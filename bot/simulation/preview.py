@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from decimal import Decimal
 
+from bot.trading.life import first_cash
 from bot.trading.plan import fit_buys
 from bot.trading.runner import Outcome
 from bot.trading.tick import Tick
@@ -20,6 +21,7 @@ def preview(trader: Trader, *, force: bool = False) -> Outcome:
             return Outcome("halted", halt)
         if not (force or trader.is_due(tick.session.day)):
             return Outcome("not_due", "No rebalance is due. Add --force to see what one would do.")
+        tick.books.add(first_cash(tick))
         plan, decision = trader.propose(tick, lambda symbols: _prices(tick, symbols))
         run, fee = plan.run, trader.broker.fee_rate
         tick.books.add(plan.entries)
@@ -29,9 +31,9 @@ def preview(trader: Trader, *, force: bool = False) -> Outcome:
         )
         run = replace(run, dry_run=True, trades=trades, finished_at=tick.now)
         title = f"Dry run for {tick.session.day}: {len(trades)} orders planned, none sent"
-        trader.journal.commit(
-            run, decision, tick.alerts.notice("run", title, run.skipped or "", run_id=run.id)
-        )
+        notice = tick.alerts.notice("run", title, run.skipped or "", run_id=run.id)
+        named = [replace(tick.portfolio, strategy=run.strategy)] if trader.settings.portfolios else []
+        trader.journal.commit(run, decision, notice, *named)
         return Outcome("planned", f"{run.skipped or ''} Nothing was sent.".strip(), run)
 
     return trader.attempt(work)

@@ -9,6 +9,8 @@ from bot.accounting.account import first_open_day
 from bot.accounting.halts import stray_orders
 from bot.accounting.reconcile import order_entries
 from bot.errors import UsageError
+from bot.formats import money
+from bot.trading.life import first_cash, unclaimed_cash
 from bot.trading.tick import Tick
 from bot.trading.trader import Trader
 from broker.base import ZERO, Simulator
@@ -73,6 +75,37 @@ def write_off(trader: Trader, symbol: str, price: Decimal = ZERO) -> Decimal:
     trader.valued_on = None
     tick.synchronise()
     return round(loss, 2)
+
+
+def deposit(trader: Trader, amount: Decimal) -> Decimal:
+    """Move cash into the portfolio, or out if `amount` is negative, and return the cash that it then has.
+
+    The simulator makes the money up. At any other broker it comes from the account's unclaimed cash.
+    """
+    tick = trader.tick()
+    if halt := tick.synchronise():
+        raise UsageError(halt)
+    if not tick.reconciled:
+        raise UsageError("The bot has open orders. Let them finish, then deposit.")
+    tick.books.add(first_cash(tick))
+    wanted = tick.balance.cash + amount
+    if wanted < 0:
+        raise UsageError(
+            f"The portfolio has only {money(tick.balance.cash)} in cash, and nothing is sold for this."
+        )
+    if isinstance(tick.broker, Simulator):
+        tick.broker.transfer(amount, tick.session.day)
+        tick.synchronise()
+    elif not (tick.shares_account or tick.settings.max_capital):
+        raise UsageError(
+            "The only portfolio at Alpaca has all of the account's cash. Move the money at Alpaca, "
+            "or declare the portfolio in portfolios.toml."
+        )
+    elif amount > (spare := unclaimed_cash(tick)):
+        raise UsageError(f"The account has only {money(spare)} of cash that no portfolio has.")
+    tick.books.add(tick.books.transfer(tick.portfolio.id, tick.session.day, wanted - tick.balance.cash))
+    tick.commit()
+    return wanted
 
 
 def _take_strays(tick: Tick) -> None:

@@ -7,9 +7,9 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from bot.accounting.account import renames_in
-from bot.accounting.remainder import spare_cash
 from bot.formats import count, money
 from bot.trading.guards import guard_buys, within_band
+from bot.trading.life import unclaimed_cash
 from bot.trading.plan import plan_trades
 from bot.trading.tick import Tick
 from broker.base import MIN_BUY, ZERO, Asset, BrokerUnavailable, CorporateAction
@@ -162,13 +162,12 @@ class Planner:
     def _capital(self, run: Run, invested: float, is_first: bool) -> tuple[Decimal, Decimal, list[Entry]]:
         """What the targets are shares of, the equity beyond that, and the user's cash that joins it.
 
-        A rebalance takes in the account's spare cash, up to `max_capital`. A short sale's proceeds are owed.
+        The only portfolio of an account takes in its spare cash at each rebalance, up to `max_capital`.
         """
         tick, limit = self.tick, self.settings.max_capital
         equity, taken, surplus = tick.balance.cash + Decimal(f"{invested:.2f}"), ZERO, run.surplus
         if is_first:
-            prices = {symbol: float(held.price) for symbol, held in tick.positions.items() if held.price}
-            spare = max(spare_cash(tick.books.balances[USER], prices.get), ZERO)
+            spare = ZERO if tick.shares_account else unclaimed_cash(tick)
             taken = max(min(spare, limit - equity), ZERO) if limit else spare
             surplus = max(equity - limit, ZERO) if limit and run.scope is None else ZERO
         return (

@@ -13,7 +13,16 @@ from bot.trading.tick import Tick
 from storage.ledger.records import Notice, Record, Run
 
 Status = Literal[
-    "working", "done", "planned", "not_due", "market_closed", "paused", "partial", "deferred", "halted"
+    "working",
+    "done",
+    "planned",
+    "not_due",
+    "market_closed",
+    "paused",
+    "partial",
+    "deferred",
+    "halted",
+    "failed",
 ]
 # After this an open order is cancelled and tried again, so that it holds up no other for ever.
 PATIENCE = timedelta(minutes=30)
@@ -30,7 +39,7 @@ class Outcome:
 
     @property
     def needs_attention(self) -> bool:
-        return self.status in ("working", "partial", "deferred", "halted")
+        return self.status in ("working", "partial", "deferred", "halted", "failed")
 
 
 class Runner:
@@ -43,7 +52,7 @@ class Runner:
         flattening = paused and any(run.kind == "flatten" for run in runs)
         overtaken = {
             "flatten": lambda run: not paused,
-            "rebalance": lambda run: due or flattening,
+            "rebalance": lambda run: due or flattening or self.tick.portfolio.retired,
             "split": lambda run: run.period.start != self.tick.today or flattening,
         }
         ended = [run for run in runs if overtaken[run.kind](run)]
@@ -89,6 +98,8 @@ class Runner:
             or order.run_id != run.id
             or (order.broker_id and tick.now - order.sent_at > PATIENCE)
         )
+        if any(order.portfolio != run.portfolio for order in manager.live.values()):
+            return Outcome("working", run=run)  # portfolios take turns, so that none trades against another
         if run.state not in WORKING or not on_plan:
             if manager.live or not tick.reconciled:
                 return Outcome("working", run=run)
@@ -157,12 +168,14 @@ class Runner:
         return Outcome("partial" if unfinished else "done", detail, run)
 
     def _is_routine(self, run: Run) -> bool:
-        """Of rebalances that come more often than weekly, only a week's first is told if all goes well."""
+        """Of rebalances more frequent than weekly, only a week's first and one that ends a hold are told."""
         (start, end), week = run.period, self.tick.today.isocalendar()[:2]
         is_frequent = run.kind == "rebalance" and end - start < timedelta(days=4)
         is_first = self.tick.portfolio.started == run.session or self.tick.as_of.isocalendar()[:2] != week
         refused = any(note.startswith("refused") for note in run.notes.values())
-        return is_frequent and run.state == "done" and not is_first and not refused
+        if not is_frequent or run.state != "done" or is_first or refused:
+            return False
+        return not (run.trades and self.journal.decisions_of(run.portfolio, 2)[0].hold)
 
     def _frozen_alerts(self, run: Run) -> list[Notice]:
         alerts, holdings = self.tick.alerts, self.tick.balance.shares

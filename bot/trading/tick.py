@@ -41,6 +41,11 @@ from storage.market.market import Market
 DAY = timedelta(days=1)
 
 
+def unused(wanted: str, taken: Collection[str]) -> str:
+    """An id for a new portfolio or account. One that was renamed may still have the id of this name."""
+    return unused(f"{wanted}:+", taken) if wanted in taken else wanted
+
+
 class AccountChanged(Exception):
     """The keys now lead to another account, which has a record of its own."""
 
@@ -54,6 +59,7 @@ class Context:
     loader: MarketLoader
     settings: Settings
     name: str = MAIN
+    formerly: str = ""  # the name whose record it takes over
     valued_on: Market | None = None  # the data that the open closes were last valued with
     misscaled: Mapping[str, Anchor] = field(default_factory=dict)  # in that data
 
@@ -72,16 +78,24 @@ class Tick:
         )
         self.actions = read_actions(self.state.actions)
         self.loader.follow(renames_in(self.actions))
-        self.portfolio = next(
-            (found for found in self.journal.portfolios(account) if found.name == context.name),
-            Portfolio(account, context.name, account),
-        )
+        # A declared portfolio has only the cash that it was given, where others may trade too.
+        self.shares_account = bool(self.settings.portfolios) and self.broker.can.serve_others
+        self.portfolio = self._find_portfolio(account)
         self.books = Books(self.journal, account)
         self.alerts = Alerts(self.journal, self.now, self.portfolio.id)
         self.manager = OrderManager(self.broker, self.books, self.portfolio.id, self.now)
         self.positions: dict[str, Position] = {}
         self.reconciled = False
         self.data_error: DataUnavailable | None = None  # met while valuing; it stops no sale
+
+    def _find_portfolio(self, account: str) -> Portfolio:
+        name, known = self.context.name, {found.name: found for found in self.journal.portfolios(account)}
+        if name in known:
+            return known[name]
+        if self.context.formerly in known:
+            return replace(known[self.context.formerly], name=name)
+        wanted = f"{account}:{name}" if self.shares_account and name != MAIN else account
+        return Portfolio(unused(wanted, {found.id for found in known.values()}), name, account)
 
     @property
     def balance(self) -> Balance:
@@ -141,7 +155,7 @@ class Tick:
                 self.market,
                 as_of=self.as_of,
                 next_session=self.session.day,
-                main=self.portfolio.id,
+                main=None if self.shares_account else self.portfolio.id,
                 takes_all=not self.settings.max_capital,
                 accept=accept,
             )

@@ -1,7 +1,9 @@
 """The journalled state machine. Live, replay and backtest call `advance`; a restart is one more call."""
 
 from collections.abc import Callable
-from datetime import UTC, date, datetime
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
 from math import inf
 from typing import NamedTuple
 
@@ -11,7 +13,7 @@ from bot.alerts import Alerts
 from bot.decision.decider import Decider, Past
 from bot.decision.loader import MarketLoader
 from bot.settings import Settings
-from bot.trading import schedule
+from bot.trading import life, schedule
 from bot.trading.planner import Plan, Planner, Quotes
 from bot.trading.runner import Outcome, Runner
 from bot.trading.schedule import Schedule
@@ -43,9 +45,11 @@ class Trader(Context):
         decider: Decider | NoStrategy,
         settings: Settings,
         name: str = MAIN,
+        formerly: str = "",
     ) -> None:
-        super().__init__(broker, journal, decider.loader, settings, name)
+        super().__init__(broker, journal, decider.loader, settings, name, formerly)
         self.decider = decider
+        self.watch: Callable[[], AbstractContextManager[None]] = nullcontext  # is around each decision
         self.account: str | None = None  # these two are known once the broker has answered
         self.portfolio: str | None = None
         self.now = datetime.now(UTC)  # the broker's time, from then on
@@ -93,12 +97,28 @@ class Trader(Context):
         if isinstance(decider, NoStrategy):
             raise decider.error or ValueError("There is no strategy to rebalance with.")
         past = Past(self.journal.decisions_of(tick.portfolio.id, decider.memory), tick.portfolio.weights)
-        decision = decider.decide(tick.as_of, day, past)
+        life.refuse_default_switch(self.settings, last)
+        with self.watch():
+            decision = decider.decide(tick.as_of, day, past)
         period = self.period_due(day, last.period if last else None)
         period = period or Schedule(decider, self.broker.sessions).current(day)
         run = tick.new_run("rebalance", {}, period, **decider.journalled())
         decision.run_id = run.id
-        return Planner(tick, quotes).plan_decision(run, decision), decision
+        versions = life.next_version(tick.portfolio, run, last, decider)
+        plan = Planner(tick, quotes).plan_decision(replace(run, version=len(versions)), decision)
+        return plan._replace(portfolio=replace(plan.portfolio, versions=versions)), decision
+
+    def next_rebalance(self) -> datetime | None:
+        """When the next rebalance is to begin, by the broker's calendar. It is past if one is overdue."""
+        last, coming = (
+            self.last_rebalance(),
+            schedule.around(self.now + schedule.CUTOFF, self.broker.sessions)[1],
+        )
+        for reach in (35, 370):  # most cadences need only the first
+            for session in self.broker.sessions(coming.day, coming.day + timedelta(days=reach)):
+                if self.period_due(session.day, last.period if last else None):
+                    return schedule.trading_starts(session, self.settings.trade_time)
+        return None
 
     def attempt(self, work: Callable[[Tick], Outcome], patient: bool = False) -> Outcome:
         """An outage defers the work, with one alert for as long as it lasts and one notice when it ends."""
@@ -131,6 +151,10 @@ class Trader(Context):
         runner = Runner(tick)
         if halt := tick.synchronise():
             return runner.stop("halted", halt)
+        if isinstance(self.decider, Decider):
+            tick.books.add(life.first_cash(tick))
+        tick.books.add(life.last_cash(tick))
+        tick.commit()
         pause = tick.pause
         due = not pause and (force or self.is_due(tick.today))
         can_rebalance = due and isinstance(self.decider, Decider)
@@ -148,7 +172,9 @@ class Trader(Context):
                 outcome = runner.work(run)
                 return Outcome("working") if due and outcome.status != "working" else outcome
             if due:
-                run = runner.start(*self.propose(tick))
+                plan, decision = self.propose(tick)
+                begun = plan.portfolio.versions[max(len(tick.portfolio.versions), 1) :]
+                run = runner.start(plan, decision, *(life.version_notice(v, tick.alerts) for v in begun))
                 self._started = True
                 return runner.work(run)
         if tick.data_error:

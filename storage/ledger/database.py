@@ -236,11 +236,12 @@ class Ledger:
 
 
 class DryLedger(Ledger):
-    """For a dry run: reads the real record, and adds to it only dry runs, their notices and alerts."""
+    """For a dry run: reads the real record, and adds only dry runs, their new portfolios and notices."""
 
     def commit(self, *records: Record) -> None:
         if any(isinstance(record, Run) and record.dry_run for record in records):
-            super().commit(*(record for record in records if isinstance(record, Run | Decision | Notice)))
+            new = [r for r in records if isinstance(r, Portfolio) and not self.portfolio(r.id)]
+            super().commit(*new, *(r for r in records if isinstance(r, Run | Decision | Notice)))
         elif all(isinstance(record, Notice) and record.kind in ("alert", "recovery") for record in records):
             super().commit(*records)
 

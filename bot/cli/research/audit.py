@@ -15,7 +15,7 @@ from bot.research.verdict import interval
 from bot.settings import Settings
 
 
-@with_settings("data", "strategy", "universe")
+@with_settings("data", "strategy", "universe", "portfolio")
 def audit(
     settings: Settings,
     start: opt.Start,

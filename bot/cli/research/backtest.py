@@ -31,6 +31,7 @@ def backtest(
         typer.Option("--strategy", help="A name, a blend, or file.py:Class; repeat it to compare several."),
     ] = None,
     universe: opt.Universe = None,
+    portfolio: opt.Portfolio = None,
     assignments: opt.Set = None,
     as_json: opt.Json = False,
 ) -> None:
@@ -41,7 +42,7 @@ def backtest(
     names = list(dict.fromkeys(strategies or []))
     # A plug-in's own settings are accepted only while it is the strategy.
     first = max(names, key=is_plugin, default=None)
-    settings = opt.settings_from(assignments, data=data, strategy=first, universe=universe)
+    settings = opt.settings_from(assignments, portfolio, data=data, strategy=first, universe=universe)
     report = report and api.report_path(report)
 
     with progress_bar("Loading"):

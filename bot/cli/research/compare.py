@@ -23,6 +23,7 @@ VISIBLE = 0.00005
 
 def compare(
     account: opt.Account = None,
+    portfolio: opt.Portfolio = None,
     data: opt.Data = None,
     strategy: opt.Strategy = None,
     universe: opt.Universe = None,
@@ -39,7 +40,9 @@ def compare(
     typed = [setting_name(text.partition("=")[0]) for text in assignments or ()]
     changes = {name: value for name, value in settings if name in typed or flags.get(name)}
     with progress_bar("Comparing") as progress:
-        summary = api.compare(account, settings=settings, progress=progress, **changes).summary()
+        summary = api.compare(
+            account, portfolio=portfolio, settings=settings, progress=progress, **changes
+        ).summary()
     print_json(summary) if as_json else _show(summary)
 
 

@@ -30,11 +30,12 @@ def explain(
     run: Annotated[
         str | None, typer.Option("--run", metavar="ID", help="A run's id or day; the last by default.")
     ] = None,
+    portfolio: opt.Portfolio = None,
     as_json: opt.Json = False,
 ) -> None:
     """Example: kellybot explain NVDA --run 2024-06-03"""
     with open_ledger(settings) as ledger:
-        found = explain_symbol(ledger, symbol, run)
+        found = explain_symbol(ledger, symbol, run, portfolio)
     print_json(found) if as_json else _show(found)
 
 

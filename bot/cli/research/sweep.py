@@ -46,6 +46,7 @@ def sweep(
     data: opt.Data = None,
     strategy: opt.Strategy = None,
     universe: opt.Universe = None,
+    portfolio: opt.Portfolio = None,
     assignments: opt.Set = None,
     as_json: opt.Json = False,
 ) -> None:
@@ -59,7 +60,7 @@ def sweep(
     axes = parse_grid(grid)
     # A plug-in's own settings are accepted only while one is the strategy.
     strategy = strategy or next(filter(is_plugin, axes.get("strategy", ())), None)
-    settings = opt.settings_from(assignments, data=data, strategy=strategy, universe=universe)
+    settings = opt.settings_from(assignments, portfolio, data=data, strategy=strategy, universe=universe)
     if report and not walk_forward:
         raise UsageError("A sweep's report shows a walk-forward test. Add one, such as --walk-forward 3y:1y.")
     report = report and api.report_path(report)

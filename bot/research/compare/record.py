@@ -8,7 +8,7 @@ from functools import cached_property
 import pandas as pd
 
 from bot.errors import UsageError
-from bot.ledger import known_account
+from bot.ledger import find_portfolio
 from bot.research import metrics
 from bot.research.variants import material, vary
 from bot.settings import Settings, setting_name
@@ -64,10 +64,11 @@ class LiveRecord:
         )
 
 
-def read_record(ledger: Ledger, account: str | None) -> LiveRecord:
-    account = known_account(ledger, account) or ledger.account() or ""
-    closes = ledger.closes(account)
-    runs = [run for run in ledger.runs(account) if not run.dry_run and run.kind != "split"]
+def read_record(ledger: Ledger, account: str | None, name: str | None = None) -> LiveRecord:
+    portfolio = find_portfolio(ledger, name, account)
+    key, account = (portfolio.id, portfolio.account) if portfolio else ("", "")
+    closes = ledger.closes(key)
+    runs = [run for run in ledger.runs(key) if not run.dry_run and run.kind != "split"]
     steps = [Step(run, ledger.decision(run.id, scores=False), ledger.orders(run.id)) for run in runs]
     steps = [
         step for step in steps if closes and (step.decision or step.orders) and step.day <= closes[-1].day
@@ -78,5 +79,5 @@ def read_record(ledger: Ledger, account: str | None) -> LiveRecord:
             "Let `kellybot run` trade, or try `kellybot replay`."
         )
     return LiveRecord(
-        account, closes, steps, [f for f in ledger.fills(account) if local_day(f.at) <= closes[-1].day]
+        account, closes, steps, [f for f in ledger.fills(key) if local_day(f.at) <= closes[-1].day]
     )

@@ -8,8 +8,7 @@ from math import prod
 from typing import Any
 
 from bot.errors import UsageError
-from bot.research.variants import affects_results
-from bot.settings import setting_name
+from bot.settings import affects_results, setting_name
 
 MAX_TRIALS = 2000
 RANGE = re.compile(r"\s*(-?\d*\.?\d+):(-?\d*\.?\d+):(-?\d*\.?\d+)\s*")

@@ -11,12 +11,13 @@ from typing import Any
 
 from bot.errors import USER_ERRORS, describe
 from bot.logs import redact, start_logging
+from bot.portfolios import Roster
 from bot.settings import Settings
 from storage.errors import LedgerBusy
 
 log = logging.getLogger("bot.service.jobs.child")
 
-MODULES = {"check": "trade", "trade": "trade", "report": "report"}
+MODULES = {"check": "trade", "trade": "trade", "judge": "judge", "report": "report"}
 LONGEST_DETAIL = 2000  # characters; the whole result must fit in a pipe
 
 
@@ -29,16 +30,18 @@ def main() -> None:
     Thread(target=_end_with_supervisor, daemon=True).start()
     settings = Settings(**request["settings"])
     start_logging(settings.log_level, settings.secrets())
-    result = _run(request["job"], settings, request["arguments"])
+    portfolios = {name: Settings(**given) for name, given in request["portfolios"].items()}
+    roster = Roster(settings, portfolios, request["declared"], is_whole=request["is_whole"])
+    result = _run(request["job"], settings if request["job"] == "report" else roster, request["arguments"])
     with results:
         json.dump(result | {"detail": redact(result.get("detail", ""))[:LONGEST_DETAIL]}, results)
     sys.stdout.flush()
     os._exit(0)  # a thread that some library left running must not keep the job alive
 
 
-def _run(job: str, settings: Settings, arguments: dict[str, Any]) -> dict[str, Any]:
+def _run(job: str, subject: Settings | Roster, arguments: dict[str, Any]) -> dict[str, Any]:
     try:
-        return getattr(import_module(f"bot.service.jobs.{MODULES[job]}"), job)(settings, **arguments)
+        return getattr(import_module(f"bot.service.jobs.{MODULES[job]}"), job)(subject, **arguments)
     except LedgerBusy as error:
         return {"status": "busy", "detail": str(error)}
     except USER_ERRORS as error:

@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from bot.home import IN_JOB
+from bot.portfolios import Roster
 from bot.settings import Settings
 
 COMMAND = [sys.executable, "-P", "-m", "bot.service.jobs.child"]
@@ -20,12 +21,16 @@ GRACE = 5  # seconds from SIGTERM to SIGKILL
 POLL = 0.05
 
 
-def run_job(
-    job: str, settings: Settings, deadline: float, stopping: Event, **arguments: Any
-) -> dict[str, Any]:
+def run_job(job: str, roster: Roster, deadline: float, stopping: Event, **arguments: Any) -> dict[str, Any]:
     """The job's result, which has a `status` and a `detail` however it ended."""
-    secrets = {name: value.get_secret_value() for name, value in settings if isinstance(value, SecretStr)}
-    request = {"job": job, "settings": settings.model_dump(mode="json") | secrets, "arguments": arguments}
+    request = {
+        "job": job,
+        "settings": _given(roster.settings),
+        "portfolios": {name: _given(settings) for name, settings in roster.portfolios.items()},
+        "declared": roster.declared,
+        "is_whole": roster.is_whole,
+        "arguments": arguments,
+    }
     environment = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
     try:
         # Secrets go by pipe, since anyone can read a command line. Its own session keeps Ctrl-C from it.
@@ -55,6 +60,12 @@ def run_job(
     else:
         detail = f"The job ended with exit code {child.returncode} and no result."
     return {"status": "failed", "detail": detail}
+
+
+def _given(settings: Settings) -> dict[str, Any]:
+    """Only those that the user has set, since a default may not stand in for a choice."""
+    secrets = {name: value.get_secret_value() for name, value in settings if isinstance(value, SecretStr)}
+    return settings.model_dump(mode="json", exclude_unset=True) | secrets
 
 
 def _wait(child: Popen[bytes], deadline: float, stopping: Event) -> bool:

@@ -2,28 +2,47 @@
 
 from contextlib import suppress
 from datetime import date, datetime, timedelta
+from functools import partial
+from hashlib import sha256
 from typing import Any
 
 from bot.alerts import Alerts
-from bot.decision.decider import build_decider
-from bot.errors import UsageError
+from bot.home import PROGRESS, account_kind
 from bot.ledger import open_ledger
 from bot.notify.channels import open_channels
+from bot.portfolios import Roster
+from bot.service.state import NO_PROGRESS
 from bot.settings import Settings
 from bot.simulation.preview import preview
 from bot.trading import schedule
+from bot.trading.life import refuse_default_switch
 from bot.trading.runner import Outcome
 from bot.trading.schedule import AFTER_CLOSE
 from bot.trading.trader import Trader
-from bot.wiring import build_alpaca, live_bot, lost_strategy
+from bot.wiring.bots import Bot, build_alpaca, utc_now
+from bot.wiring.deciders import only_decider
+from bot.wiring.turns import refuse_lost_file, take_turns
 from broker.base import BrokerUnavailable
-from storage.errors import DataError, DataUnavailable, LedgerError
+from storage.errors import DataUnavailable, LedgerError
 from storage.ledger.engine import WrongLedger
-from storage.ledger.records import FINISHED_RUNS
+from storage.ledger.records import FINISHED_RUNS, MAIN
 from storage.market.calendar import local_day
 
 LOCK_WAIT = 30.0  # seconds for a command to finish
 BREATH = timedelta(seconds=5)
+BRIEF = 300  # characters of each portfolio's detail: the whole result must fit in a pipe
+WORST_FIRST = (
+    "failed",
+    "halted",
+    "deferred",
+    "partial",
+    "working",
+    "done",
+    "planned",
+    "market_closed",
+    "not_due",
+    "paused",
+)
 
 
 class DryRunTrader(Trader):
@@ -34,53 +53,123 @@ class DryRunTrader(Trader):
         return super().is_due(day) and bool(self.period_due(day, last.period if last else None))
 
 
-def check(settings: Settings) -> dict[str, Any]:
-    """Raises for what is wrong with the settings or keys. An outage is no reason not to start."""
-    try:
-        with suppress(DataUnavailable):
-            build_decider(settings)
-    except (UsageError, DataError):
-        if not lost_strategy(settings):  # else its holdings must still be valued
-            raise
+def check(roster: Roster) -> dict[str, Any]:
+    """Raises for what is wrong with the settings or keys. An outage is no reason not to start.
+
+    Nor is one of several portfolios: the first job raises its alert, and trades the others.
+    """
+    settings = roster.settings
     for channel in open_channels(settings):
         channel.check()
     try:
-        with open_ledger(settings):
-            pass
+        with open_ledger(settings) as ledger:
+            refuse_lost_file(roster, ledger)
+            main = None if roster.declared else ledger.named().get(MAIN)
+            if main and account_kind(main.account) == settings.broker:
+                refuse_default_switch(settings, ledger.last_run(main.id, "rebalance"))
     except WrongLedger:
         raise
     except LedgerError:
         pass  # the first job raises the alert
-    if settings.broker == "alpaca":
+    if not roster.declared:
+        with suppress(DataUnavailable):
+            only_decider(settings, None, None)
+    if all(each.broker == "alpaca" for each in roster.portfolios.values()):
         with suppress(BrokerUnavailable):
             build_alpaca(settings).account()
     return {"status": "ok"}
 
 
-def trade(settings: Settings) -> dict[str, Any]:
-    wake, wants_preview = None, False
-    with live_bot(settings, wait=LOCK_WAIT) as bot:
-        if settings.dry_run:
-            trader: Trader = DryRunTrader(bot.trader.broker, bot.ledger, bot.trader.decider, settings)
-            outcome = preview(trader)
-        else:
-            # Orders may rest for longer than a job may run: the next job goes on from the journal.
-            trader, outcome = bot.trader, bot.trader.finish(bot.sleep, limit=settings.job_deadline / 3)
-        if trader.portfolio:  # else the broker has not answered, and only it knows the time
-            with suppress(BrokerUnavailable):
-                wake = trader.now + BREATH if outcome.status == "working" else next_wake(trader)
-                if not settings.dry_run:
-                    _watch_overdue(trader)
-                    wants_preview = outcome.status in ("not_due", "market_closed") and _is_eve(trader)
-    if wants_preview:
-        outcome = _preview(settings) or outcome
-    return {
-        "status": outcome.status,
-        "detail": outcome.detail,
+def trade(roster: Roster, file_error: str = "") -> dict[str, Any]:
+    """`file_error` says why the portfolios file cannot be read. The `roster` is then the last good one."""
+    job = _Job(roster.settings)
+    turns = take_turns(roster, job.work, wait=LOCK_WAIT)
+    outcomes = {name: turn.outcome for name, turn in turns.items()}
+    if previews := [name for name in outcomes if name in job.eves]:
+        dry = roster.only(*previews).changed(dry_run=True)
+        shown = take_turns(dry, lambda bot: preview(bot.trader), wait=LOCK_WAIT)
+        # The morning's rebalance would meet the same.
+        outcomes |= {name: turn.outcome for name, turn in shown.items() if turn.outcome.needs_attention}
+    if roster.declared:
+        _watch_file(roster.settings, file_error)
+    wait, wake = min(job.wakes, default=(None, None))
+    return _summary(outcomes) | {
+        "portfolios": {
+            name: {"status": o.status, "detail": o.detail[:BRIEF]} for name, o in outcomes.items()
+        },
         "next_run": wake and wake.isoformat(),
-        # A span rather than a time, since the host's clock need not agree with the broker's.
-        "wait": wake and (wake - trader.now).total_seconds(),
+        "wait": wait,  # a span rather than a time, since the host's clock need not agree with the broker's
+        "record": job.record.hexdigest(),
     }
+
+
+class _Job:
+    """The work of one job, portfolio by portfolio."""
+
+    def __init__(self, settings: Settings) -> None:
+        # Orders may rest for longer than a job may run: the next job goes on from the journal.
+        self._patience, self._progress = settings.job_deadline / 3, settings.home / PROGRESS
+        self.wakes: list[tuple[float, datetime]] = []
+        self.eves: set[str] = set()  # those whose next rebalance is to be previewed now
+        self.record = sha256()  # changes whenever there is more to judge
+
+    def work(self, bot: Bot) -> Outcome:
+        trader, settings = bot.trader, bot.trader.settings
+        if settings.dry_run:
+            trader = DryRunTrader(
+                trader.broker, bot.ledger, trader.decider, settings, trader.name, trader.formerly
+            )
+            trader.watch = bot.trader.watch
+        outcome = Outcome("failed")
+        try:
+            outcome = (
+                preview(trader)
+                if settings.dry_run
+                else trader.finish(partial(self._sleep, bot), limit=self._patience)
+            )
+        finally:
+            if trader.portfolio:  # else the broker has not answered, and only it knows the time
+                with suppress(BrokerUnavailable):
+                    self._look_ahead(trader, outcome)
+        return outcome
+
+    def _sleep(self, bot: Bot, seconds: float) -> None:
+        self._patience -= seconds
+        with suppress(OSError):
+            self._progress.touch()
+        bot.sleep(seconds)
+
+    def _look_ahead(self, trader: Trader, outcome: Outcome) -> None:
+        wake = trader.now + BREATH if outcome.status == "working" else next_wake(trader)
+        self.wakes.append(((wake - trader.now).total_seconds(), wake))
+        if not trader.settings.dry_run:
+            _watch_overdue(trader)
+            last, closes = trader.last_rebalance(), trader.journal.closes(str(trader.portfolio), 1)
+            self.record.update(repr((trader.name, last and last.version, closes)).encode())
+            if outcome.status in ("not_due", "market_closed") and _is_eve(trader):
+                self.eves.add(trader.name)
+
+
+def _summary(outcomes: dict[str, Outcome]) -> dict[str, Any]:
+    """The worst outcome. While any portfolio makes progress so does the daemon, and it retries the rest."""
+    name, worst = min(outcomes.items(), key=lambda item: WORST_FIRST.index(item[1].status))
+    if len(outcomes) == 1:
+        return {"status": worst.status, "detail": worst.detail}
+    stuck = [outcome for outcome in outcomes.values() if outcome.status in NO_PROGRESS]
+    status = "partial" if 0 < len(stuck) < len(outcomes) else worst.status
+    return {"status": status, "detail": worst.detail and f"{name}: {worst.detail}", "retry": bool(stuck)}
+
+
+def _watch_file(settings: Settings, error: str) -> None:
+    with open_ledger(settings) as ledger:
+        alerts, text = Alerts(ledger, utc_now()), f"{error} Until it is mended, they run as they were."
+        ledger.commit(
+            *(
+                alerts.open("portfolios", "The portfolios file cannot be read", text)
+                if error
+                else alerts.resolve("portfolios", "The portfolios file is read again")
+            )
+        )
 
 
 def next_wake(trader: Trader) -> datetime:
@@ -119,10 +208,3 @@ def _is_eve(trader: Trader) -> bool:
         and trader.is_due(coming.day)
         and not (shown and shown.session and shown.session.isocalendar()[:2] == coming.day.isocalendar()[:2])
     )
-
-
-def _preview(settings: Settings) -> Outcome | None:
-    """Returns the outcome only if it needs attention: the morning's rebalance would meet the same."""
-    with live_bot(settings.replace(dry_run=True), wait=LOCK_WAIT) as bot:
-        outcome = preview(bot.trader)
-    return outcome if outcome.needs_attention else None

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pytest
 
+from bot.portfolios import load_roster
 from bot.service.jobs.report import report
 from bot.service.jobs.trade import trade
 from bot.settings import load_settings
@@ -15,7 +16,7 @@ from tests.fakes.alpaca.market import as_moment
 def at(alpaca, market):
     def work(when, **flags):
         move_to(alpaca, market, when)
-        return trade(load_settings(flags))
+        return trade(load_roster(flags))
 
     return work
 

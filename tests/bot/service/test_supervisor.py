@@ -9,9 +9,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from bot.errors import UsageError
 from bot.home import wake_daemon
+from bot.portfolios import load_roster
 from bot.service import state, supervisor
 from bot.service.supervisor import SAFETY, Supervisor, plan_wait
-from bot.settings import load_settings
 from tests.bot.service.harness import eventually, fetch
 from tests.fakes.smtp import free_port
 
@@ -21,9 +21,9 @@ class Rig:
         self.port, self.trades, self.signals, self.skew = free_port(), 0, [], 0
         self.results, self.gate = [], Event()
         self.gate.set()
-        self.supervisor = Supervisor(load_settings({"http_port": self.port, "http_names": "Bot.lan, nas"}))
+        self.supervisor = Supervisor(load_roster({"http_port": self.port, "http_names": "Bot.lan, nas"}))
 
-    def run_job(self, job, settings, *_, **arguments):
+    def run_job(self, job, roster, *_, **arguments):
         if job == "trade":
             self.trades += 1
             self.gate.wait()
@@ -31,7 +31,7 @@ class Rig:
                 self.results.pop(0) if self.results else {"status": "not_due", "wait": 3000}
             )
         if job == "check":
-            (settings.home / state.PAGE).write_text("<p>page</p>")
+            (roster.settings.home / state.PAGE).write_text("<p>page</p>")
         return {"status": "ok", "detail": "", "figures": {"equity_dollars": 5.5, "drawdown_ratio": None}}
 
     def finished(self, count):
@@ -132,4 +132,4 @@ def test_prometheus_can_read_the_metrics(rig):
 
 def test_a_busy_port_is_a_clear_error(rig, tmp_path):
     with pytest.raises(UsageError, match=f"port {rig.port}.*KELLYBOT_HTTP_PORT"):
-        Supervisor(load_settings({"http_port": rig.port, "home": tmp_path / "other"})).run()
+        Supervisor(load_roster({"http_port": rig.port, "home": tmp_path / "other"})).run()

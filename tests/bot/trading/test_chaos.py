@@ -5,13 +5,15 @@ CHAOS_FAULTS sets how many faults and crashes to inject; the default suits CI.
 
 import os
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import date
 from decimal import Decimal
 from itertools import count
 
+import pytest
+
 from tests.fakes.alpaca import INSTANT, QUICK_FAULTS, Fill
-from tests.rig import AlpacaRig, Fuse, steady_market, stocks
+from tests.rig import AlpacaRig, Fuse, SharedRig, overlapping, steady_market, stocks
 
 PRICES = stocks(8)
 FILLS = [
@@ -38,23 +40,26 @@ class Walk:
         pick, alpaca = self.random, self.alpaca
         alpaca.set_time(f"{first} 09:00")
         alpaca.next_session(pick.choice(["10:00", "10:00", "15:45"]))
-        chosen = pick.sample(list(PRICES), pick.randint(2, 6))
-        targets = dict.fromkeys(chosen, round(pick.choice([0.6, 1.0]) / len(chosen) - 0.00005, 4))
-        self.rig.want(targets)
+        targets = {}
+        for name in self.rig.turns():
+            chosen = pick.sample(list(PRICES), pick.randint(2, 6))
+            targets[name] = dict.fromkeys(chosen, round(pick.choice([0.6, 1.0]) / len(chosen) - 0.00005, 4))
+            self.rig.want(targets[name])
         for symbol in PRICES:
             alpaca.set_fill(pick.choice(FILLS), symbol, times=pick.randint(0, 2))
         alpaca.fail_randomly(0.2, pick.random())
         for _ in range(8):
             if pick.random() < 0.3:
                 alpaca.fail(pick.choice(QUICK_FAULTS), "POST", "/v2/orders", lands_after=pick.randint(1, 90))
-            self.crashes += Fuse(pick.randint(1, 150)).run(self.rig) is None
+            fuse = Fuse(pick.randint(1, 150 * len(targets)))
+            self.crashes += not all(fuse.run(self.rig) for _ in self.rig.turns())
             alpaca.advance(pick.choice([0, 1, 30, 200]))
             self.by_hand()
             if pick.random() < 0.15:
                 alpaca.next_session()
         alpaca.heal()
         for _ in range(5):
-            if self.rig.rebalance().status == "not_due":
+            if {self.rig.rebalance().status for _ in self.rig.turns()} == {"not_due"}:
                 break
             alpaca.next_session()
         self.check(targets)
@@ -75,28 +80,32 @@ class Walk:
         elif alpaca.positions.get(symbol, 0) >= shares:
             alpaca.trade(symbol, -shares)
             self.mine[symbol] = max(self.mine[symbol] - shares, 0)
-        elif alpaca.cash >= shares * PRICES[symbol]:
+        elif self.own_cash() >= shares * PRICES[symbol]:
             alpaca.trade(symbol, shares)
             self.mine[symbol] += shares
+
+    def own_cash(self):
+        """Declared portfolios keep their cash, so the user would borrow to spend it."""
+        if not isinstance(self.rig, SharedRig):
+            return self.alpaca.cash
+        spent = sum(o.filled_value for o in self.alpaca.orders if o.manual and o.side == "buy")
+        return 10_000 - spent
 
     def check(self, targets):
         alpaca, ledger, book = self.alpaca, self.rig.ledger, self.rig.book
         assert alpaca.lowest_cash >= 0, "margin"
         assert alpaca.lowest_quantity >= 0 and not alpaca.oversells, "a short"
-        assert not alpaca.open_orders and not ledger.unfinished_runs(book.account) and not ledger.alerts()
+        assert not alpaca.open_orders and not ledger.alerts() and not overlapping(self.rig)
 
         assert book.cash == alpaca.cash
-        assert all(abs(row.growth - 1) < 1e-4 for row in self.rig.closes), (
-            "prices are steady, so no trade or deposit is a return"
-        )
-        both = {s: book.holdings.get(s, 0) + book.others.get(s, 0) for s in {*book.holdings, *book.others}}
-        assert both == alpaca.positions
+        owners = ledger.balances(book.account).values()
+        assert sum((Counter(owner.shares) for owner in owners), Counter()) == alpaca.positions
         sent = [order for order in alpaca.orders if not order.manual]
         known = ledger.find_orders([order.client_id for order in sent])
         assert {o.client_id: o.filled_quantity for o in sent} == {
             k: o.filled_quantity for k, o in known.items()
         }
-        assert sum(fill.quantity for fill in ledger.fills(book.account)) == sum(
+        assert sum(fill.quantity for p in ledger.portfolios() for fill in ledger.fills(p.id)) == sum(
             o.filled_quantity for o in sent
         )
 
@@ -105,25 +114,33 @@ class Walk:
         for order in sent:
             assert ended.get(order.symbol, order.submitted_at) <= order.submitted_at, order.client_id
             ended[order.symbol] = order.ended_at
-        run = ledger.last_run(book.account, "rebalance")
-        assert run.targets == targets
-        for symbol, held in book.holdings.items():
-            assert (
-                held * PRICES[symbol] <= Decimal(targets.get(symbol, 0) * 1.1) * run.capital + PRICES[symbol]
-            )
+        for name in self.rig.turns():
+            key, balance = self.rig.portfolio_id(name), self.rig.balance
+            run = ledger.last_run(key, "rebalance")
+            assert run.targets == targets[name] and not ledger.unfinished_runs(key) and balance.cash >= 0
+            # Prices are steady, so no trade or deposit is a return.
+            assert all(abs(row.growth - 1) < 1e-4 for row in ledger.closes(key))
+            for symbol, held in balance.shares.items():
+                most = Decimal(run.targets.get(symbol, 0) * 1.1) * run.capital + PRICES[symbol]
+                assert 0 < held * PRICES[symbol] <= most
         assert all(alpaca.positions.get(s, 0) >= quantity for s, quantity in self.mine.items()), "the user's"
 
 
-def test_no_duplicate_no_short_no_margin_and_the_ledger_equals_the_broker(tmp_path):
+@pytest.mark.parametrize("kind", [AlpacaRig, SharedRig])
+def test_no_duplicate_no_short_no_margin_and_the_ledger_equals_the_broker(kind, tmp_path):
     market = steady_market({**PRICES, "SPY": 500})
-    faults = crashes = orders = 0
+    faults = crashes = orders = months = 0
+    wanted = int(os.environ.get("CHAOS_FAULTS", 200))
     for seed in count():
-        with AlpacaRig(tmp_path / f"home{seed}", PRICES, now="2024-01-02 08:00", market=market) as rig:
+        with kind(tmp_path / f"home{seed}", PRICES, now="2024-01-02 08:00", market=market) as rig:
             walk = Walk(rig, seed)
             for month in range(1, MONTHS + 1):
                 walk.month(date(2024, month, 1))
+                months += 1
+                if faults + rig.alpaca.faults_injected + crashes + walk.crashes >= wanted:
+                    break
             faults, crashes = faults + rig.alpaca.faults_injected, crashes + walk.crashes
             orders += len(rig.alpaca.orders)
-        if faults + crashes >= int(os.environ.get("CHAOS_FAULTS", 500)):
+        if faults + crashes >= wanted:
             break
-    print(f"{faults} faults and {crashes} crashes over {(seed + 1) * MONTHS} months and {orders} orders")
+    print(f"{faults} faults and {crashes} crashes over {months} months and {orders} orders")

@@ -4,12 +4,13 @@ import os
 import signal
 import subprocess
 import sys
+from itertools import count
 
 import pytest
 
 from storage.market.synthetic import write_folder
 from tests.fakes.alpaca import Fill
-from tests.rig import AlpacaRig, Fuse, SimulatorRig
+from tests.rig import AlpacaRig, Fuse, SharedRig, SimulatorRig, overlapping
 
 MARCH = {"AAPL": 0.5, "MSFT": 0.5}
 APRIL = {"MSFT": 0.2, "KO": 0.5, "TSLA": 0.3}
@@ -33,6 +34,30 @@ def test_a_crash_at_every_commit_and_around_every_broker_call(kind, tmp_path):
             assert len(rig.ledger.fills(rig.book.account)) == 6
             assert len(rig.titles("run")) == 2
     assert crashes > 80
+
+
+def test_three_portfolios_that_trade_against_each_other_in_one_account(tmp_path):
+    """CRASH_STRIDE=1 crashes at every moment."""
+    march = {"a": {"AAPL": 1}, "b": {"KO": 1}, "c": {"AAPL": 0.5, "KO": 0.5}}
+    april = {"a": {"KO": 1}, "b": {"AAPL": 1}, "c": {"AAPL": 0.25}}
+    undisturbed = {"a": ({"KO": 400}, 0), "b": ({"AAPL": 150}, 0), "c": ({"AAPL": 50}, 30_000)}
+    for moment in count(1, int(os.environ.get("CRASH_STRIDE", 37))):
+        with SharedRig(tmp_path / f"home{moment}") as rig:
+            for name in rig.turns():
+                rig.rebalance(march[name])
+                rig.want(april[name])
+            rig.set_fill(Fill(after=0.2))
+            rig.go_to("2024-04-01")
+            fuse = Fuse(moment)
+            if all(fuse.run(rig) for _ in rig.turns()):
+                break
+            rig.names = rig.names[::-1]  # another may now come first
+            for name in rig.turns():
+                assert rig.rebalance().status in ("done", "not_due")
+                assert (rig.balance.shares, rig.balance.cash) == undisturbed[name], f"after moment {moment}"
+            assert (rig.positions, rig.cash, len(rig.alpaca.orders)) == ({"KO": 400, "AAPL": 200}, 40_000, 10)
+            assert not overlapping(rig)
+    assert moment > 200
 
 
 def test_a_real_kill_9_in_mid_rebalance(on_alpaca, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from bot.accounting.halts import PREFIX
 from bot.trading.manual import adopt
-from bot.wiring import trading_ledger
+from bot.wiring.bots import trading_ledger
 from broker.base import BrokerUnavailable, OrderRefused
 from storage.errors import LedgerBusy
 from tests.fakes.alpaca import NEVER, Fill, Refusal

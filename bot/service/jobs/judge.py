@@ -1,0 +1,12 @@
+"""The daemon's third job: the forward verdicts, and the backtests that records are held against."""
+
+from typing import Any
+
+from bot.portfolios import Roster
+from bot.wiring.deciders import shared_deciders
+from bot.wiring.judging import judge_portfolios
+
+
+def judge(roster: Roster) -> dict[str, Any]:
+    judge_portfolios(roster, shared_deciders(roster.portfolios, None, None))
+    return {"status": "ok"}

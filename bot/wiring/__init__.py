@@ -1,0 +1,1 @@
+"""Builds traders. Live, dry run, replay and backtest differ only in what they are handed here."""
