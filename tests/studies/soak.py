@@ -1,10 +1,14 @@
 """The real daemon through a year of the loopback Alpaca's clock, with a fault in most months.
 
+Three portfolios hold the same stocks in the one account.
+
 Too slow for every run, so pytest collects it only by name: pytest tests/studies/soak.py
 """
 
 import resource
+from collections import Counter
 from datetime import date, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +17,7 @@ from storage.ledger.backup import KEPT, verify
 from tests.bot.service.harness import SYMBOLS, Daemon, eventually, move_to
 from tests.fakes.alpaca import Fill
 
+STAKES = {"a": 20_000, "b": 30_000, "c": 50_000}
 UNLIMITED = (resource.RLIM_INFINITY, resource.RLIM_INFINITY)
 
 
@@ -99,6 +104,8 @@ MONTHS = [
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_twelve_months(alpaca, market, slack, ledger, home):
+    tables = (f"[{name}]\nstarting_cash = {cash}\n" for name, cash in STAKES.items())
+    Path("portfolios.toml").write_text("".join(tables))
     soak, memory = Soak(alpaca, market, slack), []
     ledger.engine.dispose()
     move_to(alpaca, market, "2023-12-29 16:30")
@@ -122,20 +129,24 @@ def test_twelve_months(alpaca, market, slack, ledger, home):
         assert soak.daemon.stop() == 0
     print("MB and open files, by month:", [(round(size, 1), files) for size, files in memory])
 
-    runs, account = [run for run in ledger.runs() if not run.dry_run], alpaca.account_id
-    assert [(f"{run.period.start:%Y-%m}", run.state) for run in runs] == [
-        (f"2024-{m:02}", "done") for m in range(1, 13)
-    ]
-    assert len(alpaca.orders) == len(ledger.fills(account)) <= 12 * len(SYMBOLS) + 1
-    balance = ledger.balances(account)[account]
-    assert (balance.shares, balance.cash) == (alpaca.positions, alpaca.cash)
+    sessions = [day for day, _, _ in alpaca.sessions(date(2024, 1, 1), date(2024, 12, 30))]
+    named = ledger.named()
+    assert list(named) == list(STAKES)
+    for portfolio in named.values():
+        runs = [
+            (f"{run.period.start:%Y-%m}", run.state) for run in ledger.runs(portfolio.id) if not run.dry_run
+        ]
+        assert runs == [(f"2024-{m:02}", "done") for m in range(1, 13)]
+        assert [row.day for row in ledger.closes(portfolio.id)] == sessions
+    assert len(alpaca.orders) == sum(len(ledger.fills(p.id)) for p in named.values()) <= 36 * len(SYMBOLS) + 1
+    balances = [ledger.balances(alpaca.account_id)[portfolio.id] for portfolio in named.values()]
+    assert sum((Counter(balance.shares) for balance in balances), Counter()) == alpaca.positions
+    assert sum(balance.cash for balance in balances) == alpaca.cash
     assert alpaca.lowest_cash >= 0 and alpaca.oversells == []
-    sessions = alpaca.sessions(date(2024, 1, 1), date(2024, 12, 30))
-    assert [row.day for row in ledger.closes(account)] == [day for day, _, _ in sessions]
     assert len([verify(file) for file in (home / "ledger.db", *home.glob("backups/*.db"))]) == 1 + KEPT
     assert set(ledger.alerts()) <= {"drawdown"}
 
-    expected = {": done": 12, "Dry run": 12, "failing": 4, "working again": 4, "unavailable": 1, "is back": 1}
+    expected = {": done": 36, "Dry run": 36, "failing": 4, "working again": 4, "unavailable": 1, "is back": 1}
     assert {words: len(slack.titled(words)) for words in expected} == expected
     # The last restart is in March.
     assert max(memory)[0] <= 68 and memory[-1][0] - memory[3][0] < 2 and memory[-1][1] <= memory[3][1] + 2

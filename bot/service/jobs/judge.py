@@ -8,5 +8,7 @@ from bot.wiring.judging import judge_portfolios
 
 
 def judge(roster: Roster) -> dict[str, Any]:
-    judge_portfolios(roster, shared_deciders(roster.portfolios, None, None))
+    deciders = shared_deciders(roster.portfolios, None, None)
+    for expect in (False, True):  # so that no slow backtest delays a verdict
+        judge_portfolios(roster, deciders, expect=expect)
     return {"status": "ok"}

@@ -123,3 +123,19 @@ def test_bad_settings_or_keys_exit_2_with_the_cause(alpaca, variables, cause):
         assert daemon.wait() == 2
     said = " ".join("".join(daemon.log).split())
     assert cause in said and "Traceback" not in said and alpaca.writes == []
+
+
+def test_a_portfolio_that_kills_its_job_stops_no_other_and_the_file_is_read_again(alpaca, ledger):
+    Path("fatal.py").write_text(LEAKY.replace('if os.path.exists("leak")', "if os._exit(1)"))
+    tables = '[fatal]\nstrategy = "fatal.py:Leaky"\nstarting_cash = 1000\n[sound]\nstarting_cash = 2000\n'
+    Path("portfolios.toml").write_text(tables)
+    with Daemon() as daemon:
+        assert daemon.settle()["status"] == "failed"
+        daemon.wake()
+        assert len(ledger.fills(ledger.named()["sound"].id)) == len(alpaca.orders) == len(SYMBOLS)
+        Path("portfolios.toml").write_text("[sound]")
+        eventually(lambda: daemon.health()["healthy"])
+        assert ledger.named()["fatal"].retired
+        Path("portfolios.toml").write_text("[sound")
+        eventually(lambda: "portfolios" in ledger.alerts())
+        assert not ledger.named()["sound"].retired

@@ -17,7 +17,7 @@ def run(id="r1", **changes):
     whole = r.Run(
         *(id, "a", "a", "rebalance", r.Period(date(2024, 6, 1), date(2024, 6, 30)), NOW),
         *({"AAPL": 0.1, "BRK-B": 1 / 7}, "buying", False, "ensemble", {"strategy": "ensemble", "top_n": 15}),
-        *("c0de", ["AAPL"], {"SIVB": "no price"}, 2, DAY, D("1234567.1"), D("1.5")),
+        *("c0de", 3, ["AAPL"], {"SIVB": "no price"}, 2, DAY, D("1234567.1"), D("1.5")),
         [
             r.PlannedTrade("AAPL", "buy", D("100.10"), D("190.1234")),
             r.PlannedTrade("KO", "sell", D(5), D(7), D("0.729270001")),
