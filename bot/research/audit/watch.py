@@ -24,7 +24,11 @@ from bot.paths import user_path
 from bot.settings import Settings
 
 CODE = (".py", ".pyc", ".so", ".pyd", ".nbi", ".nbc")  # the last two are numba's cache
-SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share")
+# What libraries read about the machine. A user may keep files anywhere else, /etc included.
+SYSTEM = (
+    *("/proc", "/sys", "/dev/null", "/dev/random", "/dev/urandom"),
+    *("/etc/localtime", "/etc/timezone", "/etc/os-release", "/etc/mime.types", "/usr/share/zoneinfo"),
+)
 NATIVE_READERS = ("pyarrow.parquet", "pyarrow.dataset", "pyarrow.feather", "polars")  # Python sees no open
 OTHER_SOURCES = {
     "socket.connect": "from the network",
