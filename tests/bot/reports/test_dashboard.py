@@ -1,7 +1,8 @@
-"""The demo, and the dashboard in a real browser."""
+"""The dashboard in a real browser."""
 
 import shutil
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from threading import Event
 
 import pytest
@@ -44,14 +45,17 @@ def phone(browser, url):
 
 @pytest.fixture
 def served(ledger):
-    settings, ready = load_settings({"http_port": free_port()}), Event()
+    """Draws the page as a report job would, and returns its address."""
+    settings, ready, state = load_settings({"http_port": free_port()}), Event(), State()
     ready.set()
 
     def draw():
-        write_dashboard(settings.home / PAGE, ledger, daemon=DAEMON)
+        state.report["drawn"] = write_dashboard(settings.home / PAGE, ledger, daemon=DAEMON)
         return dashboard_url(settings)
 
-    with serving(settings, State(), ready):
+    with ExitStack() as server:
+        server.enter_context(serving(settings, state, ready))
+        draw.stop = server.close
         yield draw
 
 
@@ -69,3 +73,36 @@ def test_full_with_hostile_names(browser, served, ledger):
     with phone(browser, served()) as page:
         assert page.locator(".js-plotly-plot").count() == 3 and page.locator("main img").count() == 0
         assert page.inner_text("main").count(HOSTILE) >= 8 and "score 0.610" in page.inner_text("main")
+
+
+def test_each_portfolio_has_a_view_whose_charts_are_drawn_when_it_is_opened(browser, served, ledger):
+    ledger.commit(samples.account())
+    for name in ("one", "two"):
+        ledger.commit(
+            replace(samples.portfolio(), id=name, name=name), samples.EQUITY._replace(portfolio=name)
+        )
+    with phone(browser, served()) as page:
+        assert page.locator(".js-plotly-plot").count() == 1
+        page.click("nav >> text=two")
+        page.wait_for_selector("[data-anchor=portfolio-two] .js-plotly-plot")
+        assert page.inner_text("h2.title:visible").startswith("two") and not page.is_visible(".portfolios")
+
+
+def test_an_open_page_follows_the_daemon_and_says_when_it_is_gone(browser, served, ledger, home):
+    page = browser.new_page()
+    page.clock.install()
+    page.goto(served())
+    ledger.commit(Pause(EVERY, "Paused by `kellybot pause`"))
+    served()
+    page.clock.fast_forward(5_000)
+    page.wait_for_selector("text=You ran")
+    page.wait_for_load_state()
+    assert not page.is_visible("#stale")
+    served.stop()
+    page.clock.fast_forward(5_000)
+    page.wait_for_selector("#stale:has-text('the daemon does not answer')")
+
+    page.goto((home / PAGE).as_uri())
+    page.clock.fast_forward(60_000)
+    assert "is a saved copy" in page.inner_text("#stale")
+    page.close()
