@@ -2,7 +2,7 @@
 
 from bot.cli import options as opt
 from bot.cli.output import print_json, progress_bar, say, write
-from bot.cli.status import show_status
+from bot.cli.status import show_portfolios
 from bot.logs import start_logging
 from bot.service.demo import CAPTION, run_demo, users_home
 
@@ -19,7 +19,7 @@ def demo(as_json: opt.Json = False) -> None:
         print_json(result)
         return
     say(f"{CAPTION}\n")
-    show_status(result)
-    write(f"\nOpen the report in a browser, to see how it did beside equal weight:\n  {result['report']}")
-    write(f"The dashboard shows the account as the daemon would:\n  {result['dashboard']}")
+    show_portfolios(result["portfolios"])
+    write(f"\nOpen the report in a browser, to see the backtest of ensemble:\n  {result['report']}")
+    write(f"The dashboard compares the three, as the daemon would:\n  {result['dashboard']}")
     say("Next, on real prices: kellybot rebalance --dry-run")

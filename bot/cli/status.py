@@ -41,6 +41,8 @@ def status(
         if has_several(ledger, settings) and not (portfolio or account):
             statuses = read_statuses(ledger, declared_in(settings) if settings.portfolios else {})
             print_json({"portfolios": statuses}) if as_json else show_portfolios(statuses)
+            if statuses and not as_json:
+                say(f"To see one in full: kellybot status --portfolio {next(iter(statuses))}")
         else:
             result = _one_status(ledger, settings, portfolio, account)
             print_json(result) if as_json else show_status(result)
@@ -183,8 +185,7 @@ def show_portfolios(statuses: Mapping[str, Status]) -> None:
         say(f"{'All' if len(names) == len(statuses) > 1 else ', '.join(names)}: {_line(remark)}")
     if any(map(standing.is_replay, statuses.values())):
         say("A replay trades the past, so it is no forward evidence.")
-    say("Returns include dividends, and times are New York's. For one portfolio's holdings and verdict:")
-    say(f"  kellybot status --portfolio {next(iter(statuses))}")
+    say("Returns include dividends. Times are New York's.")
 
 
 def show_status(status: Status) -> None:

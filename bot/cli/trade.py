@@ -9,7 +9,7 @@ import typer
 from bot.cli import options as opt
 from bot.cli.options import with_settings
 from bot.cli.output import print_json, progress_bar, say
-from bot.cli.status import show_run, show_status
+from bot.cli.status import show_portfolios, show_run, show_status
 from bot.errors import UsageError
 from bot.ledger import open_ledger
 from bot.logs import quiet
@@ -103,8 +103,8 @@ def replay(
     if as_json:
         print_json({"portfolios": results} if by_name else next(iter(results.values())))
     elif traded:
-        for status in traded.values():
-            show_status(status)
+        show_portfolios(traded) if by_name else show_status(*traded.values())
+        say("\nTo see it in a browser: kellybot dashboard")
     _exit(results)
 
 

@@ -1,12 +1,15 @@
 """What the ledger says of a portfolio, for the terminal, the dashboard and metrics. Imports no pandas."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
+from bot.errors import UsageError
 from bot.home import account_kind
 from bot.ledger import find_portfolio
+from bot.portfolios import load_roster
 from bot.research.judgement import present_version, read_judgement
 from bot.settings import Settings
 from storage.ledger.database import Ledger
@@ -73,7 +76,11 @@ def read_statuses(ledger: Ledger, declared: Mapping[str, Settings]) -> dict[str,
 
 def declared_in(settings: Settings) -> Mapping[str, Settings]:
     """The portfolios that the home is to run. A report goes on without a file that has a mistake."""
-    return {} if settings.portfolios else {MAIN: settings}
+    if not settings.portfolios:
+        return {MAIN: settings}
+    with suppress(UsageError):
+        return load_roster({"portfolios": settings.portfolios}).portfolios
+    return {}
 
 
 def earlier_records(ledger: Ledger) -> list[Portfolio]:

@@ -13,7 +13,7 @@ from bot.logs import quiet
 from bot.paths import user_path
 from bot.portfolios import Roster
 from bot.reports.dashboard import write_dashboard
-from bot.reports.status import read_status
+from bot.reports.status import read_statuses
 from bot.reports.tearsheet import write_tearsheet
 from bot.research.backtest import run_backtest
 from bot.research.lineup import line_up
@@ -57,11 +57,12 @@ def run_demo(home: Path, progress: Progress) -> dict[str, Any]:
         assert bot and isinstance(bot.trader.decider, Decider)
         with open_ledger(settings) as ledger, quiet():
             write_dashboard(dashboard, ledger, caption=CAPTION)
-            status = read_status(ledger, bot.trader.portfolio)
+            statuses = read_statuses(ledger, {})
             # The same decider hands the backtest the decisions that it has just made.
             backtest = run_backtest(settings, START, END, decider=bot.trader.decider)
             write_tearsheet(report, line_up([backtest]))
-    return status | {
+    return statuses["ensemble"] | {
+        "portfolios": statuses,
         "synthetic": True,
         "home": str(folder),
         "report": str(report),

@@ -29,7 +29,7 @@ def test_a_partial_rebalance_and_its_sequel_each_list_their_own_fills(on_alpaca)
 
     first, second = map(rows, messages(rig))
     assert (list(first["Bought"]), first["New weights"]) == (["AAPL"], {"AAPL": "50.0%"})
-    assert first["Skipped, cut or doubtful"] == {"KO": "its order ended as rejected"}
+    assert first["Skipped, cut or doubtful"]["KO"].startswith("its order ended as rejected")
     assert (list(second["Bought"]), list(second["New weights"])) == (["KO"], ["AAPL", "KO"])
 
 

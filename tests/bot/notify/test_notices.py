@@ -4,6 +4,7 @@ import pytest
 
 from bot.notify import channels, delivery
 from bot.notify.delivery import BACKLOG, deliver
+from bot.portfolios import load_roster
 from bot.service.jobs.trade import trade
 from bot.service.upkeep import after_command
 from bot.settings import load_settings
@@ -32,11 +33,11 @@ def clock(monkeypatch):
 
 
 def test_a_rebalance_notice_says_what_was_done_and_why(alpaca, market, slack, smtp, ledger, monkeypatch):
-    trade(load_settings())
+    trade(load_roster())
     move_to(alpaca, market, "2024-04-01 10:00")
     alpaca.set_asset("SYN002", tradable=False)
     monkeypatch.setenv("KELLYBOT_UNIVERSE", "SYN002,SYN003")
-    trade(load_settings())
+    trade(load_roster())
     assert send(ledger) is None and send(ledger) is None
 
     (text,) = slack.titled("Rebalance of 2024-04-01: done")
@@ -70,7 +71,7 @@ def test_names_and_messages_stay_text_and_fallbacks_show(slack, smtp, ledger):
 @pytest.mark.parametrize("fault", [429, 500, "reset"])
 def test_after_an_hours_outage_the_notice_arrives_once(alpaca, slack, smtp, ledger, clock, fault):
     slack.fault = fault
-    assert trade(load_settings())["status"] == "done"
+    assert trade(load_roster())["status"] == "done"
     for _ in range(60):
         assert send(ledger) > 0
         clock(60)
