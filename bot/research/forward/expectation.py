@@ -95,9 +95,12 @@ def windows(days: int, sessions: int) -> np.ndarray:
     """Rows of `sessions` places among a backtest's `days`: whole quarters of it, joined at random.
 
     Ten years hold only two separate stretches of five, so plain windows would give far too narrow a band.
+    Each row draws on its own resample of the quarters, as the backtest's mean is itself uncertain.
     """
-    block = min(BLOCK, days // FEWEST_BLOCKS)
-    starts = np.random.default_rng(0).integers(days, size=(sessions // block + 1, WINDOWS)).T
+    block, rng = min(BLOCK, days // FEWEST_BLOCKS), np.random.default_rng(0)
+    resamples = rng.integers(days, size=(WINDOWS, days // block))
+    picks = rng.integers(days // block, size=(sessions // block + 1, WINDOWS)).T
+    starts = np.take_along_axis(resamples, picks, axis=1)
     steps = np.arange(sessions)
     return (starts[:, steps // block] + steps % block) % days
 

@@ -221,8 +221,8 @@ def test_few_records_without_an_edge_are_called_and_most_with_one_are():
 
 @pytest.mark.parametrize("sessions", [21, 252])
 def test_nine_records_in_ten_end_in_the_band(sessions):
-    backtests = np.random.default_rng(0).standard_t(5, (10, 2520)) * 0.007 + 0.0004
-    shares = [study.in_band(returns, study.drawn(returns, 100, sessions, 21)) for returns in backtests]
+    returns = np.random.default_rng(0).standard_t(5, (20, 101, 2520)) * 0.007 + 0.0004
+    shares = [study.in_band(same[0], same[1:, :sessions]) for same in returns]
     assert np.mean(shares) == pytest.approx(0.9, abs=0.04)
 
 
