@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from datetime import date
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Literal
 
 from bot.decision.decider import Decider
 from bot.formats import count, percent
@@ -73,20 +73,20 @@ def conclude(returns: ExcessReturns, tries: int) -> Finding:
     sessions, aim = len(returns.ours), returns.aim
     z = sequential_z(sessions, ALPHA / tries)
     edge = measure_edge(returns.ours, returns.control, returns.benchmark, z)
-    detectable = edge and (edge.over_control.high - edge.over_control.value) * (z + FOUR_IN_FIVE) / z
+    detectable = (edge.over_control.high - edge.over_control.value) * (1 + FOUR_IN_FIVE / z) if edge else None
     reading: Literal["luck", "edge", "worse"] = "luck"
-    words: dict[str, Any]
     if returns.tracking:
         tracked = verdict.Verdict(aim, sessions, returns.benchmark_name, edge, returns.tracking)
-        words = {"label": tracked.label, "sentence": tracked.sentence}
+        label, sentence = tracked.label, tracked.sentence
     elif aim == "none" or not edge:
-        words = {"label": verdict.LABELS["no_picks"], "sentence": NO_PICKS}
+        label, sentence = verdict.LABELS["no_picks"], NO_PICKS
     else:
         reading = edge.reading
-        words = {"label": verdict.LABELS[reading], "sentence": _sentence(returns, edge, detectable, tries)}
+        label, sentence = verdict.LABELS[reading], _sentence(returns, edge, detectable, tries)
     return Finding(
         verdict=reading,
-        **words,
+        label=label,
+        sentence=sentence,
         edge=asdict(edge.over_control) if edge else None,
         detectable_edge=detectable,
         aim=aim,
