@@ -16,6 +16,7 @@ from storage.wording import some
 OHLC = PRICES[:4]
 BLOCK = 50_000  # cells that are screened at a time, to keep scratch memory small
 CALMEST, UNKNOWN_SWING = 0.005, 0.02  # daily
+LONG_GAP = np.timedelta64(35, "D")  # monthly bars have none
 SURGE = 2.5  # times the usual volume: news does that, and a vendor's slip does not
 UNITS = (100.0, 1000.0, 0.01, 0.001)  # as when cents are taken for dollars
 
@@ -86,13 +87,17 @@ class Bars:
         """Where a table, or its ratio to the table `per`, changes by over `beyond`; and across every gap."""
         table, divisor = self.tables[name], self.tables[per] if per else None
 
+        apart = np.diff(self.dates) >= LONG_GAP  # no symbol has a bar in between
+
         def level(cells: Any) -> np.ndarray:
             return table[cells] if divisor is None else table[cells] / divisor[cells]
 
         def changes(rows: slice) -> np.ndarray:
             values = level(slice(rows.start, rows.stop + 1))
             ratios, missing = values[1:] / values[:-1], np.isnan(values)
-            return (ratios > 1 + beyond) | (ratios < 1 / (1 + beyond)) | (missing[1:] != missing[:-1])
+            found = (ratios > 1 + beyond) | (ratios < 1 / (1 + beyond)) | (missing[1:] != missing[:-1])
+            found[apart[rows]] = True
+            return found
 
         columns, rows = self.cells(changes)
         previous, rows = rows, rows + 1

@@ -4,12 +4,12 @@ from math import log
 
 import numpy as np
 
-from storage.market.checks.bars import SURGE, Bars, times, wrong_unit
+from storage.market.checks.bars import LONG_GAP, SURGE, Bars, times, wrong_unit
 from storage.market.market import BENCHMARK
 
 ODD = log(1.4)
-LONG_GAP = np.timedelta64(60, "D")
-OTHER_COMPANY = log(1.25)  # the least change of price over a long gap
+TWO_MONTHS = np.timedelta64(60, "D")
+OTHER_COMPANY = log(1.25)  # the least change of price over so long a gap; over a shorter one, double
 BRIEF = 5  # bars
 
 
@@ -38,7 +38,10 @@ def check_breaks(bars: Bars) -> None:
             continue
         if away:
             problem = f"no bars since {bars.dates[previous]}, and then a price {times(size)} away"
-            broken = abs(size) > OTHER_COMPANY and bars.symbols[column] != BENCHMARK
+            is_months = bars.dates[row] - bars.dates[previous] >= TWO_MONTHS
+            broken = (
+                abs(size) > (OTHER_COMPANY if is_months else log(2)) and bars.symbols[column] != BENCHMARK
+            )
             cause = "another company may have the ticker"
         else:
             problem, broken = f"the price moves {times(size)}", is_impossible(bars, column, row, size)

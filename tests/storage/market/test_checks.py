@@ -63,6 +63,13 @@ def test_a_split_that_shows_before_the_history_is_rescaled_leaves_one_scale(tmp_
     assert build_view(market, ["ACME"], day, after, 1).close.iloc[0, 0] == pytest.approx(bars.close.iloc[99])
 
 
+def test_a_long_gap_counts_even_when_no_other_symbol_has_its_days():
+    _, bars = clean_bars(1)
+    scale(bars, slice(150, None), ALL, 1.3 * bars.adj_close.iloc[99] / bars.adj_close.iloc[150])
+    (fault,) = source_of(pd.concat([bars[:100], bars[150:]])).load(None, START, END).faults
+    assert (fault.day, fault.outcome) == (bars.index[150].date(), "missing")
+
+
 def test_a_few_stray_first_bars_do_not_cost_the_rest():
     _, bars = clean_bars(1)
     scale(bars, slice(2), ALL, 100)
