@@ -51,6 +51,6 @@ def staleness(caps: pd.DataFrame, days: Sequence[date]) -> list[str]:
     if not (years > STALE_YEARS).any():
         return []
     return [
-        f"Market caps are up to {years.max():.1f} years old (the snapshot of {last[years.argmax()]}). They "
-        "move with the price, but stocks that are not in the snapshot have none."
+        f"For strategies that read them, market caps are up to {years.max():.1f} years old (the snapshot of "
+        f"{last[years.argmax()]}). They move with the price, but stocks that are not in it have none."
     ]

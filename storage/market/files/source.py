@@ -50,7 +50,11 @@ class Tables:
         notes = [SYNTHETIC] * reference.is_synthetic + list(market.notes)
         if self._tables.skipped:
             notes.append(f"Files without prices are left out: {some(self._tables.skipped)}.")
-        if "caps" in extras and reference.caps is not None:
+        if (
+            "caps" in extras
+            and reference.caps is not None
+            and reference.caps.columns.isin(market.columns).any()
+        ):
             notes += staleness(reference.caps, market.days)
         pa.default_memory_pool().release_unused()
         return replace(

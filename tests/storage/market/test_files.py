@@ -316,3 +316,16 @@ def test_real_as_traded_prices_match_yahoos_adjusted_ones(real_data, tmp_path, w
     ours, yahoos = load(tmp_path / "raw.parquet", symbols, period), load(real_data, symbols, period)
     assert ours.symbols == yahoos.symbols
     assert np.nanquantile(np.abs(ours.close / yahoos.close - 1), 0.99) < 0.005
+
+
+def test_old_caps_are_noted_only_where_they_may_be_read(write):
+    write("date,symbol,market_cap\n2018-06-14,AAPL,9e11\n", "market-caps.csv")
+    write(PLAIN, "SPY.csv")
+    source = Files(write(PLAIN).parent)
+    assert (
+        "up to 6.0 years old (the snapshot of 2018-06-14)"
+        in source.load(["AAPL"], *ALWAYS, ["caps"]).notes[-1]
+    )
+    assert "years old" not in str(
+        [source.load(["SPY"], *ALWAYS, ["caps"]).notes, source.load(["AAPL"], *ALWAYS).notes]
+    )
