@@ -6,13 +6,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from storage.errors import LedgerError
 from storage.ledger.backup import BACKUPS, LEDGER_FILE, keep_backup, ledger_files, timestamp
 from storage.ledger.decisions import dump_json
 from storage.ledger.lock import hold_lock
+from storage.ledger.tables import RunRow
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 MIGRATION_WAIT = 120  # seconds for another process to finish migrating
@@ -132,9 +133,6 @@ def _revision(engine: Engine) -> str | None:
 
 
 def _migrate(engine: Engine, home: Path) -> None:
-    from alembic import command
-    from alembic.config import Config
-
     with hold_lock(home / "migration.lock", MIGRATION_WAIT, engine):
         refuse_newer(revision := _revision(engine))
         if revision == _revisions()[-1]:
@@ -144,6 +142,23 @@ def _migrate(engine: Engine, home: Path) -> None:
         with engine.begin() as connection:
             if engine.name == "sqlite":  # the driver would run each schema change outside the transaction
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-            command.upgrade(config, "head")
+            if revision:
+                upgrade(connection)
+            else:
+                _create(connection)
+
+
+def upgrade(connection: Connection, revision: str = "head") -> None:
+    from alembic import command  # slow to import, and seldom needed
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, revision)
+
+
+def _create(connection: Connection) -> None:
+    """A new ledger is made from the models, and marked as having had every migration."""
+    RunRow.metadata.create_all(connection, checkfirst=False)
+    connection.execute(text("CREATE TABLE alembic_version (version_num VARCHAR(32) PRIMARY KEY)"))
+    connection.execute(text("INSERT INTO alembic_version VALUES (:last)"), {"last": _revisions()[-1]})

@@ -15,6 +15,7 @@ from tests.fakes.alpaca import FakeAlpaca
 from tests.rig import PRICES, scale_prices, steady_market, stocks
 
 TREND = Path(examples.trend.__file__)
+PLUG_IN = "from strategies.equal import Equal\nclass Mine(Equal):\n    name, universe = 'mine', 'AAPL,KO'\n"
 MARCH = ("--start=2024-03-01", "--end=2024-03-15")
 
 
@@ -48,9 +49,7 @@ def go_live(monkeypatch):
 def test_selling_adopting_and_valuing_need_no_strategy(cli, write, go_live, monkeypatch, file):
     write(steady_market(), {"AAPL": 0.5, "KO": 0.5})
     if file == "mine.py":
-        Path(file).write_text(
-            "from strategies.equal import Equal\nclass Mine(Equal):\n    name = 'mine'\n    universe = 'AAPL,KO'\n"
-        )
+        Path(file).write_text(PLUG_IN)
         monkeypatch.setenv("KELLYBOT_STRATEGY", "mine.py:Mine")
     alpaca = go_live()
     alpaca.set_position("TSLA", 30)
@@ -90,6 +89,7 @@ def test_the_benchmark_starts_with_a_first_rebalance_that_was_deferred(cli, writ
 def test_an_empty_ledger_beside_backups_points_to_restore(cli, write, home):
     write(steady_market(), {"AAPL": 0.25})
     cli("rebalance", "--now=2024-03-01")
+    cli("backup", f"{home}/backups/")
     (home / LEDGER_FILE).write_bytes(b"")
     for command in (["status"], ["rebalance", "--now=2024-03-04"]):
         refused = cli(*command)

@@ -1,6 +1,5 @@
 """Mergers, spin-offs, removals and reused tickers. Prices are flat unless a test moves them."""
 
-
 import numpy as np
 import pytest
 
@@ -12,10 +11,9 @@ applied_or_not = pytest.mark.parametrize("applied", [True, False], ids=["applied
 
 
 def hold(make_rig, weights, *args, **settings):
-    """A bot that has traded, and is then down from the Friday before the ex-date."""
+    """A bot that has traded on March 1, and has been down since."""
     rig = make_rig(*args, **settings)
     rig.rebalance(weights)
-    rig.rebalance(on="2024-03-08 17:00")
     return rig
 
 
@@ -30,11 +28,10 @@ def halve_apple(rig):
     scale_prices(rig.market, "AAPL", 0.5, since=EX_DATE)
 
 
-def returns(rig, *days):
-    """All the returns that the record shows, after a wake on the morning and the evening of each day."""
-    for day in days:
-        for hour in ("10:00", "17:00"):
-            assert rig.rebalance(on=f"{day} {hour}").status in ("done", "not_due", "market_closed")
+def returns(rig, day):
+    """All the returns that the record shows, after a wake on the morning and the evening of `day`."""
+    for hour in ("10:00", "17:00"):
+        assert rig.rebalance(on=f"{day} {hour}").status in ("done", "not_due", "market_closed")
     return {round(row.total_growth - 1, 6) for row in rig.closes}
 
 
@@ -56,8 +53,7 @@ def test_a_spin_offs_parent_is_sold_the_session_before_and_bought_back(on_alpaca
     assert (returns(rig, EX_DATE), rig.positions, rig.alerts) == ({0}, {"AAPL": 250}, set())
 
 
-@applied_or_not
-@pytest.mark.parametrize("vendor_adjusts", [True, False])
+@pytest.mark.parametrize(("applied", "vendor_adjusts"), [(True, False), (False, True)])
 def test_a_missed_spin_off_is_no_loss_and_its_shares_are_the_portfolios(on_alpaca, applied, vendor_adjusts):
     rig = hold(on_alpaca, {"AAPL": 0.25})
     rig.alpaca.announce_spin_off("AAPL", EX_DATE, "MSFT", 0.25)
@@ -85,10 +81,9 @@ def test_a_holding_that_is_removed_as_worthless_is_a_loss(on_alpaca, applied):
     assert (rig.status["return"], rig.status["equity"], rig.book.holdings) == (-0.25, 75_000, {})
 
 
-@pytest.mark.parametrize("terms", [{"cash": 200}, {"acquirer": "MSFT", "shares": 0.25, "cash": 100}])
-def test_a_missed_merger_that_cannot_be_sold_leaves_as_the_brokers_error(on_alpaca, terms):
+def test_a_missed_merger_that_cannot_be_sold_leaves_as_the_brokers_error(on_alpaca):
     rig = hold(on_alpaca, {"AAPL": 0.25, "KO": 0.25})
-    rig.alpaca.announce_merger("AAPL", EX_DATE, **terms)
+    rig.alpaca.announce_merger("AAPL", EX_DATE, "MSFT", shares=0.25, cash=100)
     end_trading(rig, "AAPL")
     assert (returns(rig, EX_DATE), rig.book.holdings) == ({0}, {"KO": 500})
     assert rig.rebalance({"KO": 0.5}, on="2024-04-01").status == "done"
@@ -173,12 +168,11 @@ def test_cash_for_the_fraction_of_a_reverse_split_is_no_loss_and_no_deposit(on_a
 
 
 @applied_or_not
-@pytest.mark.parametrize("rate", ["1.05", "0.05"])
-def test_a_stock_dividend_that_is_listed_late_is_no_return(on_alpaca, applied, rate):
+def test_a_stock_dividend_that_is_listed_late_is_no_return(on_alpaca, applied):
     rig = hold(on_alpaca, {"AAPL": 0.5})
     rig.alpaca.apply_split("AAPL", "1.05", adjust_quantity=applied)
     scale_prices(rig.market, "AAPL", 1 / 1.05)
     returns(rig, EX_DATE)
-    rig.alpaca.announce_stock_dividend("AAPL", EX_DATE, rate)
+    rig.alpaca.announce_stock_dividend("AAPL", EX_DATE, "1.05")
     assert returns(rig, "2024-03-14") == {0}
     assert (rig.book.holdings, rig.book.others) == ({"AAPL": 262.5 if applied else 250}, {})

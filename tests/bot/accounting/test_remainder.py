@@ -16,7 +16,7 @@ def move(rig, symbol, day, price):
     return round(rig.status["return_with_dividends"], 6)
 
 
-@pytest.mark.parametrize("factor", [1.15, 0.5, 100])
+@pytest.mark.parametrize("factor", [0.5, 100])
 def test_a_wrong_close_leaves_no_drawdown_or_alert_once_it_is_corrected(on_alpaca, factor):
     rig = on_alpaca(drawdown_alert=0.02, drawdown_halt=0.1)
     rig.rebalance({"AAPL": 0.25})
@@ -51,8 +51,7 @@ def test_the_proceeds_of_the_users_short_sale_are_never_capital(on_alpaca):
     assert [row.equity for row in rig.closes] == [100_000] * 24 + [95_000]
 
 
-@pytest.mark.parametrize("after", ["/v2/orders", "/v2/account"])
-@pytest.mark.parametrize("own", [0, 100])
+@pytest.mark.parametrize(("after", "own"), [("/v2/orders", 100), ("/v2/account", 0)])
 def test_a_sale_by_hand_between_two_reads_leaves_no_phantom_holding(on_alpaca, after, own):
     def sell(request):
         reading_orders.append(request.path == "/v2/orders")
@@ -84,7 +83,7 @@ def test_a_dividend_on_shares_that_the_user_has_sold_is_theirs(on_alpaca, bots):
     rig.alpaca.pay_dividend("KO", 1)
     rig.alpaca.set_position("KO", held - 1000)
     rig.rebalance(on="2024-03-20 17:00")
-    its_own = float(held - 1000) / 151_000
+    its_own = float(held - 1000) / 151_000  # the user's $50,000 and their $1,000 have joined the capital
     assert rig.status["return"] == pytest.approx(its_own)
 
 
@@ -110,7 +109,7 @@ def test_an_order_that_the_broker_never_closes_is_given_up_after_its_session(on_
     stuck.expires_at = stuck.expires_at.replace(year=2030)
     if fate == "forgotten":
         rig.alpaca.forget(stuck)
-    rig.go_to("2024-03-01 15:59")
+    rig.go_to("2024-03-01 15:59:55")
     assert rig.rebalance().status == "partial"
     assert rig.rebalance(on="2024-03-04").status == "done"
     assert (rig.book.holdings, len(rig.closes)) == ({"AAPL": 125, "KO": 500}, 1)

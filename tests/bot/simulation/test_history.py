@@ -11,7 +11,8 @@ from bot.decision.sources import open_source
 from bot.ledger import open_ledger
 from bot.research.backtest import run_backtest
 from bot.settings import load_settings
-from storage.market.synthetic import InMemory, synthetic_market
+from storage.market.market import Split
+from storage.market.synthetic import InMemory, synthetic_market, write_folder
 from tests.rig import scale_prices, steady_market, stocks
 
 START, END = date(2015, 1, 2), date(2024, 12, 31)
@@ -117,9 +118,6 @@ def test_replay_and_backtest_agree(cli, data_folder, strategy):
         == 0
     )
 
-    def trades(fills):
-        return [(fill.at, fill.symbol, fill.side, fill.quantity, fill.value, fill.fee) for fill in fills]
-
     with open_ledger(load_settings()) as ledger:
         assert [run.targets for run in ledger.runs()] == [run.targets for run, _ in backtest.rebalances]
         assert trades(ledger.fills("replay")) == trades(backtest.fills)
@@ -130,6 +128,49 @@ def test_replay_and_backtest_agree(cli, data_folder, strategy):
     ]
     assert rows[-1].total_growth == pytest.approx(backtest.journal.equity[-1].total_growth, abs=1e-12)
     assert rows[-1].parts == pytest.approx(backtest.profits)
+
+
+def trades(fills):
+    return [(fill.at, fill.symbol, fill.side, fill.quantity, fill.value, fill.fee) for fill in fills]
+
+
+@pytest.mark.parametrize("ignore_actions", [False, True])
+def test_a_replay_equals_its_backtest_on_bad_data(cli, tmp_path, ignore_actions):
+    market = synthetic_market(date(2023, 9, 1), date(2024, 5, 31), 12)
+    scale_prices(market, "SYN000", np.nan, since="2024-02-13")  # gone for good
+    scale_prices(market, "SYN001", np.nan, since="2024-02-26", until="2024-03-06")  # a gap over a rebalance
+    scale_prices(market, "SYN002", 100, since="2024-02-29", until="2024-03-01")  # a spike on its eve
+    scale_prices(market, "SYN003", np.nan, since="2024-03-01", until="2024-03-02", fields=["open"])
+    scale_prices(market, "SYN004", 0.4, since="2024-03-12")  # a crash
+    scale_prices(market, "SYN005", 0.1, since="2024-03-14")  # a split that the history lacks
+    scale_prices(market, "SPY", np.nan, since="2024-03-28", until="2024-03-29")  # which defers April's
+    write_folder(replace(market, splits=(Split("SYN005", date(2024, 3, 14), 10.0),)), tmp_path / "data")
+    flags = {
+        "data": "data",
+        "strategy": "equal",
+        "universe": ",".join(market.symbols),
+        "ignore_actions": ignore_actions,
+    }
+    backtest = run_backtest(load_settings(flags), date(2024, 2, 1), date(2024, 4, 5))
+    cli("replay", "--start=2024-02-01", "--end=2024-04-05", *(f"--set={k}={v}" for k, v in flags.items()))
+    assert (backtest.delisted, backtest.deferred) == (["SYN000"], [date(2024, 3, 1), date(2024, 4, 1)])
+    with open_ledger(load_settings()) as ledger:
+        assert trades(ledger.fills("replay")) == trades(backtest.fills)
+        for live, tested in zip(ledger.closes("replay"), backtest.journal.equity, strict=True):
+            assert live[1:5] == tested[1:5] and live[5:9] == pytest.approx(tested[5:9], abs=1e-9)
+
+
+def test_a_backtest_steps_around_the_splits_of_a_broker_that_ignores_them(tmp_path):
+    market = replace(steady_market(), splits=(Split("AAPL", date(2024, 3, 12), 10.0),))
+    scale_prices(market, "AAPL", 1.1, since="2024-03-12")  # overnight, while it is not held
+    scale_prices(market, "KO", 0.99, until="2024-03-20", fields=["adj_close"])
+    span, weights = (date(2024, 3, 1), date(2024, 3, 28)), {"AAPL": 0.5, "KO": 0.25}
+    result = backtest_of(weights, InMemory(market), tmp_path, *span, cost_bps=0, ignore_actions=True)
+    apple = [(f.at.day, f.side, float(f.quantity)) for f in result.fills if f.symbol == "AAPL"]
+    assert apple == [(1, "buy", 25), (11, "sell", 25), (12, "buy", pytest.approx(50_000 / 220))]
+    last = result.journal.equity[-1]
+    assert (last.equity, last.growth, last.total_growth) == (100_000, 1, pytest.approx(1.0025))
+    assert not result.journal.alerts()
 
 
 def test_one_thread_and_two_give_the_same_run(market):

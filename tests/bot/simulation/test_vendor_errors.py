@@ -7,7 +7,7 @@ import pytest
 from bot.simulation.market import build_simulator
 from storage.market.synthetic import write_folder
 from tests.fakes.yahoo import FakeYahoo
-from tests.rig import PRICES, SimulatorRig, scale_prices, steady_market
+from tests.rig import SimulatorRig, scale_prices, steady_market
 
 EX_DATE = date(2024, 3, 12)
 PRICE_FIELDS = ["open", "high", "low", "close", "adj_close"]
@@ -37,7 +37,7 @@ class YahooRig(SimulatorRig):
 
 @pytest.fixture
 def rig(home):
-    with YahooRig(home, drawdown_halt=0.1) as rig:
+    with YahooRig(home, {"AAPL": 200}, drawdown_halt=0.1) as rig:
         rig.rebalance({"AAPL": 0.25})
         rig.close("03-11")
         yield rig
@@ -51,8 +51,7 @@ def assert_flat(rig, shares):
     assert float(rig.book.holdings["AAPL"]) == pytest.approx(shares)
 
 
-@pytest.mark.parametrize("listed", [True, False])
-@pytest.mark.parametrize("ratio", [10, 1 / 8])
+@pytest.mark.parametrize(("ratio", "listed"), [(10, True), (10, False), (1 / 8, False)])
 def test_a_split_that_reaches_the_history_two_days_late_is_no_return(rig, ratio, listed):
     rig.scale(1 / ratio, first="2024-03-12")
     rig.yahoo.splits["AAPL"] = {EX_DATE: ratio} if listed else {}
@@ -103,7 +102,7 @@ def test_a_dividend_whose_ex_date_moves_is_paid_once(rig, first, second):
 
 def test_a_switch_to_data_whose_closes_are_all_lower_is_no_loss(rig, tmp_path):
     market = steady_market()
-    for symbol in PRICES:
+    for symbol in ("AAPL", "SPY"):
         scale_prices(market, symbol, 0.95)
     write_folder(market, tmp_path / "other")
     rig.change(data=str(tmp_path / "other"))

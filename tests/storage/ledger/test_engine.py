@@ -48,7 +48,10 @@ def add_migration(tmp_path, monkeypatch):
 
 
 def test_the_migrations_build_what_the_models_describe(ledger):
-    with ledger.engine.connect() as connection:
+    with ledger.engine.begin() as connection:
+        SQLModel.metadata.drop_all(connection)
+        connection.execute(text("DROP TABLE alembic_version"))
+        engines.upgrade(connection)
         context = MigrationContext.configure(connection, opts={"compare_type": True})
         assert compare_metadata(context, SQLModel.metadata) == []
 

@@ -7,11 +7,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
 
 from storage.ledger.backup import LEDGER_FILE
-from storage.ledger.engine import MIGRATIONS
+from storage.ledger.engine import upgrade
 
 HERE = Path(__file__).parent
 NAMES = sorted(path.name.removesuffix(".json.gz") for path in HERE.glob("*.json.gz"))
@@ -42,9 +40,7 @@ def read_tables(home, url=None):
 
 def _copy_to_postgres(rows, url):
     with _connect(None, url) as connection:
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(MIGRATIONS))
-        command.upgrade(config, "0001")
+        upgrade(connection, "0001")
         connection.exec_driver_sql("SET TIME ZONE 'UTC'")  # as SQLite's times are
         for table in _tables(connection):
             if rows[table.name] and table.name != "alembic_version":
