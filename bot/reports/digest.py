@@ -2,16 +2,15 @@
 
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
-from zoneinfo import ZoneInfo
 
 from bot.alerts import Alerts
 from bot.formats import percent
 from bot.home import REPLAY_ACCOUNT, account_kind
+from bot.reports.standing import NEW_YORK
 from bot.research.judgement import read_judgement
 from storage.ledger.database import Ledger
 from storage.ledger.records import Equity, Notice, Portfolio
 
-NEW_YORK = ZoneInfo("America/New_York")
 SATURDAY, SENT_FROM = 5, time(8)  # by then Friday's close has been valued and judged
 LAST_SENT = "digest/week"
 RECENT_CLOSES = 12  # the week, the close before it, and those since

@@ -11,7 +11,9 @@ from storage.ledger.records import Portfolio
 
 REPLAY = "This is a replay, and no forward evidence: the strategy may have been chosen knowing these dates."
 UNJUDGED = "This record has not been judged yet."
-NOT_RUN = "Its backtest has not been run yet: the daemon runs it after the first rebalance."
+NOT_RUN = (
+    "Its backtest has not been run yet: the daemon runs it, as does a replay that sets expectation_years."
+)
 
 
 class Stored(BaseModel):
@@ -81,9 +83,10 @@ class ConePoint(BaseModel):
 
 
 class Judgement(Stored):
-    inputs: str  # a digest of all that it rests on; empty if the next call should try again
     finding: Finding
+    finding_inputs: str  # a digest of all that it rests on; empty if the next call should try again
     expected: Expected
+    expected_inputs: str
     cone: list[ConePoint]
 
 
@@ -116,10 +119,11 @@ def read_judgement(ledger: Ledger, portfolio: Portfolio) -> dict[str, Any]:
     finding = stored.finding if stored else no_finding(UNJUDGED)
     expected = stored.expected if stored else no_expectation(NOT_RUN)
     is_replay = account_kind(portfolio.account) == REPLAY_ACCOUNT
+    version = f"Version {present_version(portfolio)}: " if present_version(portfolio) > 1 else ""
     return {
         "verdict": finding.verdict,
         "verdict_label": f"{finding.label} (replay)" if is_replay else finding.label,
-        "verdict_sentence": f"{finding.sentence} {REPLAY}" if is_replay else finding.sentence,
+        "verdict_sentence": version + (f"{finding.sentence} {REPLAY}" if is_replay else finding.sentence),
         "forward_evidence": not is_replay,
         "edge": finding.edge,
         "detectable_edge": finding.detectable_edge,

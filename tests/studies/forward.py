@@ -13,7 +13,7 @@ import numpy as np
 from bot.logs import quiet
 from bot.research import controls, verdict
 from bot.research.backtest import run_backtest
-from bot.research.edge import MIN_SESSIONS, YEAR, active_returns, measure_edge, sequential_z
+from bot.research.edge import LAGS, MIN_SESSIONS, YEAR, active_returns, measure_edge, sequential_z
 from bot.research.forward.expectation import BAND, windows
 from bot.research.forward.finding import ALPHA
 from bot.settings import Settings
@@ -25,15 +25,40 @@ def resampled(rng, days, sessions, block):
     return ((starts[:, None] + np.arange(block)) % days).ravel()[:sessions]
 
 
-def calls(noise, control, benchmark, edge, records, sessions=5 * YEAR, every=1, block=21):
+def running_scores(ours, control):
+    """The edge over the control, in standard errors, after each session from the 63rd.
+
+    It is the regression of `measure_edge` in running sums, as a million separate fits take ten minutes.
+    """
+    n = np.arange(1, len(ours) + 1)
+    x, y, xx, xy = (v.cumsum()[MIN_SESSIONS - 1 :] for v in (control, ours, control**2, control * ours))
+    terms = np.column_stack([ours, n**0, control, control * ours, control**2])
+    products = terms[:, :, None] * terms[:, None]
+    for lag in range(1, LAGS + 1):
+        products[lag:] += 2 * (1 - lag / (LAGS + 1)) * terms[lag:, :, None] * terms[:-lag, None]
+    n = n[MIN_SESSIONS - 1 :]
+    u, v, slope = np.array([xx, -x, n * xy - x * y]) / (n * xx - x * x)
+    edge = u * y + v * xy
+    # A day's influence on the edge is (u + v * control) * (ours - edge - slope * control).
+    weights = np.column_stack([u, -u * edge, -u * slope - v * edge, v, -v * slope])
+    variance = np.einsum("ni,nij,nj->n", weights, products.cumsum(axis=0)[MIN_SESSIONS - 1 :], weights)
+    return edge / np.sqrt(variance * n / (n - 2))
+
+
+def calls(noise, control, benchmark, edge, records, sessions=5 * YEAR, block=21):
     """For each record, its first reading other than `luck` and that session, or None."""
     rng, found = np.random.default_rng(0), []
-    looks = [(n, sequential_z(n, ALPHA)) for n in range(MIN_SESSIONS, sessions + 1, every)]
+    looks = np.arange(MIN_SESSIONS, sessions + 1)
+    z = np.array([sequential_z(n, ALPHA) for n in looks])
     for _ in range(records):
         days = resampled(rng, len(noise), sessions, block)
         theirs, index = control[days], benchmark[days]
         ours = theirs + noise[days] + edge / YEAR
-        readings = ((measure_edge(ours[:n], theirs[:n], index[:n], z).reading, n) for n, z in looks)
+        clear = abs(running_scores(ours, theirs)) > z  # on any other day, the reading is `luck`
+        readings = (
+            (measure_edge(ours[:n], theirs[:n], index[:n], reach).reading, n)
+            for n, reach in zip(looks[clear], z[clear], strict=True)
+        )
         found.append(next((call for call in readings if call[0] != "luck"), None))
     return found
 

@@ -1,6 +1,8 @@
 """Keeps a portfolio's stored judgement up to date."""
 
 import logging
+from dataclasses import replace
+from functools import cached_property
 from hashlib import sha256
 
 from bot.decision.decider import Decider
@@ -20,6 +22,7 @@ from bot.research.judgement import (
     present_version,
 )
 from bot.settings import Settings
+from bot.trading.life import next_version
 from storage.errors import DataError, DataUnavailable
 from storage.ledger.database import Ledger
 from storage.ledger.records import Portfolio
@@ -29,7 +32,6 @@ log = logging.getLogger(__name__)
 
 RESTATED = 40  # closes: more than valuation ever does again
 FORESEEN = (DataError, DataUnavailable, StrategyError, UsageError, OSError)
-GONE = "The strategy that made this record has been changed or retired, or no longer loads."
 
 
 def judge_portfolio(
@@ -61,37 +63,56 @@ class _Judge:
         self.tries = max(sum(len(one.versions) or bool(one.started) for one in ledger.portfolios()), 1)
         self.last_run = ledger.last_run(portfolio.id, "rebalance")
         self.retry = False  # whether something failed that may work before the next close
+        self.why_not = "It is retired." if portfolio.retired else "Its strategy was not loaded."
+        if decider and self._is_edited(decider):
+            self.decider, self.why_not = None, "Its strategy has changed since its last rebalance."
+
+    def _is_edited(self, decider: Decider) -> bool:
+        """Whether its next rebalance will begin a new version, so that `decider` did not make this record."""
+        if not (last := self.last_run):
+            return False
+        versions = next_version(self.portfolio, replace(last, **decider.journalled()), last, decider)
+        return versions[-1].number != present_version(self.portfolio)
 
     def update(self, years: int, expect: bool) -> None:
         ledger, portfolio = self.ledger, self.portfolio
-        closes, version = ledger.closes(portfolio.id, RESTATED), self.last_run and self.last_run.version
-        inputs = sha256(repr((closes, version, self.tries, years, expect, bool(self.decider))).encode())
+        facts = (ledger.closes(portfolio.id, RESTATED), self.last_run and self.last_run.version)
         judgement = Judgement.read(ledger, portfolio) or Judgement(
             format=1,
             version=present_version(portfolio),
-            inputs="",
             finding=no_finding("It has not rebalanced yet.", tries=self.tries),
+            finding_inputs="",
             expected=no_expectation(NOT_RUN),
+            expected_inputs="",
             cone=[],
         )
-        if judgement.inputs == inputs.hexdigest():
-            return
-        if record := read_version(ledger, portfolio):
-            judgement.finding = self._finding(record)
-            judgement.write(ledger, portfolio)  # the backtest may be slow, and the job cut short
-            if self.decider or not judgement.expected.figures:  # later closes are no strategy's doing
-                baseline = self._baseline(record, years, expect)
-                if isinstance(baseline, str):
-                    judgement.expected, judgement.cone = no_expectation(baseline), []
-                else:
-                    judgement.expected, judgement.cone = place(baseline, record), cone(baseline, record)
-        judgement.inputs = "" if self.retry else inputs.hexdigest()
-        judgement.write(ledger, portfolio)
+        inputs = _new_inputs(judgement.finding_inputs, (facts, self.tries), bool(self.decider))
+        if inputs:
+            if self.record:
+                judgement.finding = self._finding(self.record)
+            judgement.finding_inputs = "" if self.retry else inputs
+            judgement.write(ledger, portfolio)
+        inputs = _new_inputs(judgement.expected_inputs, (facts, years), bool(self.decider) and expect)
+        if inputs:
+            # Without its strategy, later closes are held against nothing.
+            if self.record and (self.decider or not judgement.expected.figures):
+                baseline = self._baseline(self.record, years, expect)
+                judgement.expected, judgement.cone = (
+                    (no_expectation(baseline), [])
+                    if isinstance(baseline, str)
+                    else (place(baseline, self.record), cone(baseline, self.record))
+                )
+            judgement.expected_inputs = "" if self.retry else inputs
+            judgement.write(ledger, portfolio)
+
+    @cached_property
+    def record(self) -> VersionRecord | None:
+        return read_version(self.ledger, self.portfolio)
 
     def _finding(self, record: VersionRecord) -> Finding:
         if len(record.closes) < MIN_SESSIONS:
             return too_short(record, self.tries)
-        why, simulated = GONE, account_kind(self.portfolio.account) != "alpaca"
+        why, simulated = self.why_not, account_kind(self.portfolio.account) != "alpaca"
         if self.decider:
             try:
                 returns = gather(self.ledger, record, self.decider, simulated, self.shared)
@@ -111,7 +132,7 @@ class _Judge:
         """The version's backtest, or why there is none."""
         if not years:
             return "No backtest is run, as expectation_years is 0."
-        kept, why = Baseline.read(self.ledger, self.portfolio), GONE
+        kept, why = Baseline.read(self.ledger, self.portfolio), self.why_not
         if kept and kept.years == years:
             return kept
         if not expect:
@@ -126,3 +147,10 @@ class _Judge:
                 baseline.write(self.ledger, self.portfolio)
                 return baseline
         return kept or f"There is no backtest to hold it against. {why}"
+
+
+def _new_inputs(stored: str, facts: object, is_whole: bool) -> str | None:
+    """A digest of the facts, or None if the stored result rests on them and this call could add nothing."""
+    whole = sha256(repr(facts).encode()).hexdigest()
+    inputs = whole if is_whole else f"{whole} in part"
+    return None if stored in (whole, inputs) else inputs

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -9,7 +10,7 @@ from bot.decision.decider import build_decider
 from bot.ledger import open_ledger
 from bot.reports.digest import LAST_SENT, post_digest
 from bot.research import controls, verdict
-from bot.research.edge import sequential_z
+from bot.research.edge import measure_edge, sequential_z
 from bot.research.forward import judge_portfolio
 from bot.research.forward.expectation import Baseline, measures
 from bot.research.judgement import NOT_RUN, REPLAY, read_cone, read_judgement
@@ -115,11 +116,42 @@ def test_a_verdict_takes_63_sessions_and_an_outage_leaves_the_last(ledger):
     assert live.judge()["judged"]["sessions"] == 64
 
 
+def test_a_new_version_is_judged_from_its_own_first_rebalance(ledger):
+    live = Live(ledger, expectation_years=1).trade(date(2024, 3, 1), date(2024, 6, 27))
+    first = live.judge()
+    live.settings = live.settings.replace(lookback=20)
+    waiting = live.trade(date(2024, 6, 28), date(2024, 6, 28)).judge()
+    assert (waiting["edge"], waiting["expected"]) == (first["edge"], first["expected"])
+    assert "has changed since its last rebalance" in waiting["verdict_sentence"]
+
+    found = live.trade(START, date(2024, 10, 1)).judge()
+    growth = {close.day: close.total_growth for close in ledger.closes(live.portfolio.id)}
+    assert (found["judged"]["sessions"], found["judged"]["tries"]) == (64, 2)
+    assert found["expected"]["end"] == date(2024, 6, 28)
+    assert found["expected"]["return"]["value"] == pytest.approx(
+        growth[date(2024, 10, 1)] / growth[START] - 1
+    )
+    origin = read_cone(ledger, live.portfolio)[0]
+    assert (origin.day, origin.low) == (START, pytest.approx(growth[START] - 1))
+    assert found["verdict_sentence"].startswith("Version 2: ")
+
+
+def test_a_control_at_a_broker_pays_none_of_the_simulators_costs(ledger):
+    costs = {"annual_drag": 0.1, "cost_bps": 100}
+    live = Live(ledger, account="PA123", strategy="equal", universe="all").trade(end=date(2024, 10, 1))
+    live.settings = live.settings.replace(**costs)
+    [run] = ledger.runs(live.portfolio.id, last=1)
+    live.decider = build_decider(live.settings, live.source)
+    ledger.commit(replace(run, **live.decider.journalled()))
+    assert -0.01 < live.judge()["edge"]["value"] < 0  # its own ten basis points
+
+
 def test_nothing_is_loaded_or_written_when_all_is_current(ledger):
     live = Live(ledger, expectation_years=1).trade(end=date(2024, 10, 1))
     first, ledger.written = live.judge(), False
     live.lose_data()
-    assert (live.judge(), ledger.written) == (first, False)
+    judge_portfolio(ledger, live.portfolio.id, live.settings, live.decider, expect=False)
+    assert (live.judge(lost=True), live.judge(), ledger.written) == (first, first, False)
     del live.source.load
     live.trade(date(2024, 10, 2), date(2024, 10, 2)).lose_data()
     assert live.judge()["expected"]["return"] != first["expected"]["return"]  # with no second backtest
@@ -215,8 +247,12 @@ def test_few_records_without_an_edge_are_called_and_most_with_one_are():
     rng = np.random.default_rng(0)
     control, other, noise = rng.standard_t(5, (3, 2500)) * [[0.006], [0.002], [0.0023]]
     market = (noise - noise.mean(), control, control + other)
-    assert study.share(study.calls(*market, 0.0, 40, every=63), "edge", "worse") <= 0.05
-    assert study.share(study.calls(*market, 0.1, 40, every=63), "edge") >= 0.9
+    for n in (63, 700):  # the study's shortcut
+        edge = measure_edge((control + noise)[:n], control[:n], other[:n], z=1).over_control
+        score = study.running_scores(control + noise, control)[n - 63]
+        assert score == pytest.approx(edge.value / (edge.high - edge.value))
+    assert study.share(study.calls(*market, 0.0, 200), "edge", "worse") <= 0.05
+    assert study.share(study.calls(*market, 0.1, 40), "edge") >= 0.9
 
 
 @pytest.mark.parametrize("sessions", [21, 252])
