@@ -112,9 +112,6 @@ class Rig(ExitStack):
         """That of the portfolio that the rig acts for."""
         return self.ledger.balances(self.ledger.account())[self.portfolio_id(self.name)]
 
-    def bookkeeper(self, kind, user):
-        return kind({"main": float(self.settings.starting_cash), user: 0.0}, main="main")
-
     def portfolio_id(self, name):
         return next(portfolio.id for portfolio in self.ledger.portfolios() if portfolio.name == name)
 

@@ -19,6 +19,7 @@ from storage.market.symbols import Rename
 
 IN_FLIGHT = timedelta(minutes=2)  # a request that timed out may still reach the broker for this long
 LISTED_LATE = timedelta(days=10)  # payments from longer before an account was opened are in its balances
+LAGGING = timedelta(days=30)  # by which one portfolio's valuation may be behind another's reconciliation
 KEPT = timedelta(days=2 * 365)  # actions, other than renames, that prices may still be converted by
 
 Loader = Callable[[Collection[str], date], Market | None]  # these symbols' bars since that day; None if down
@@ -76,7 +77,7 @@ def reconcile_account(
         actions = [a for a in earlier if a.day < start] + broker.corporate_actions((), start, date.max)
         anchors = {}
     else:
-        symbols = _lately_held(draft, start)
+        symbols = _lately_held(draft, start - LAGGING)
         listed = _listed(broker, symbols, start, next_session)
         symbols |= {action.new_symbol for action in listed if action.new_symbol}
         anchored = [min(state.anchors[symbol]) for symbol in symbols & state.anchors.keys()]

@@ -60,7 +60,9 @@ class MarketLoader:
         )
         if self._market is None or not covered or (since is None and day < self._first):
             low, high = self.span or (first, day)
-            self._market = self._load(min(first, low), max(day, high, self._last), self._asked.union(symbols))
+            self._market = self._load(
+                min(first, low, self._first), max(day, high, self._last), self._asked.union(symbols)
+            )
         return self._market
 
     def follow(self, renames: tuple[Rename, ...]) -> None:
