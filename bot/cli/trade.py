@@ -47,9 +47,14 @@ def rebalance(
         turns = take_turns(roster, work, progress, dates=(now, now) if now else None)
     after_command(roster.settings)
     with progress_bar("Judging"), open_ledger(roster.settings) as ledger:
-        judge_portfolios(roster, deciders_of(turns), expect=False)
+        judge_portfolios(roster, deciders_of(turns), expect=_asks_for_expectation(roster))
         results = {name: describe_turn(ledger, turn) for name, turn in turns.items()}
     report_outcomes(results, as_json, by_name=bool(roster.declared and not portfolio))
+
+
+def _asks_for_expectation(roster: Roster) -> bool:
+    """Its backtest may take minutes, which a one-off command spends only if the user has set its length."""
+    return "expectation_years" in roster.settings.model_fields_set
 
 
 def describe_turn(ledger: Ledger, turn: Turn) -> dict[str, Any]:
@@ -97,7 +102,9 @@ def replay(
     with progress_bar("Replaying") as progress, quiet():
         turns = replay_turns(roster, start, end, progress)
     with progress_bar("Judging"), open_ledger(roster.settings) as ledger, quiet():
-        judge_portfolios(roster, deciders_of(turns))
+        judge_portfolios(
+            roster, deciders_of(turns), expect=bool(roster.declared) or _asks_for_expectation(roster)
+        )
         results = {name: _describe_replay(ledger, turn) for name, turn in turns.items()}
     by_name, traded = roster.declared and not portfolio, {n: r for n, r in results.items() if "holdings" in r}
     if as_json:

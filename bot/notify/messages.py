@@ -61,7 +61,8 @@ class Message:
 def compose(notice: Notice, run: Run | None, ledger: Ledger) -> Message:
     title = _title(notice, ledger)
     if not run:
-        return Message(title, notice.text.splitlines())
+        is_digest = notice.id.startswith("digest-")  # any other line break is a name's or a broker's
+        return Message(title, notice.text.splitlines() if is_digest else [notice.text])
     decision, notices = ledger.decision(run.id), Excerpts(ledger).notices_of(run.id)
     orders = _orders_of(notice, notices, ledger.orders(run.id))
     paragraphs = [

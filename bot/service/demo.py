@@ -18,7 +18,8 @@ from bot.reports.tearsheet import write_tearsheet
 from bot.research.backtest import run_backtest
 from bot.research.lineup import line_up
 from bot.settings import Settings
-from bot.wiring.turns import replay_turns
+from bot.wiring.judging import judge_portfolios
+from bot.wiring.turns import deciders_of, replay_turns
 from storage.ledger.backup import ledger_files
 from storage.ledger.lock import hold_lock
 from storage.market.market import Progress
@@ -49,10 +50,13 @@ def run_demo(home: Path, progress: Progress) -> dict[str, Any]:
         _clear(settings)
         write_folder(synthetic_market(end=END), folder / "market")
         portfolios = {name: settings.model_copy(update=changes) for name, changes in PORTFOLIOS.items()}
+        roster = Roster(settings, portfolios, dict.fromkeys(portfolios, ""))
         with quiet():
-            turns = replay_turns(
-                Roster(settings, portfolios, dict.fromkeys(portfolios, "")), START, END, progress, daily=False
-            )
+            turns = replay_turns(roster, START, END, progress, daily=False)
+            deciders = deciders_of(turns)
+            judge_portfolios(roster, deciders, expect=False)
+            # Only equal weight is quick enough to backtest over the years before, for its expectation.
+            judge_portfolios(roster, {"equal-weight": deciders["equal-weight"]})
         bot = turns["ensemble"].bot
         assert bot and isinstance(bot.trader.decider, Decider)
         with open_ledger(settings) as ledger, quiet():

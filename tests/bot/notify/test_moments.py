@@ -74,7 +74,7 @@ def test_a_late_notice_reads_as_it_would_have_on_time(on_simulator):
 
 def test_a_notice_names_its_portfolio_and_a_digest_keeps_its_lines(ledger):
     ledger.commit(samples.portfolio())
-    notice = samples.notice(portfolio="a", text="one\ntwo")
+    notice = samples.notice("digest-1", portfolio="a", text="one\ntwo")
     assert compose(notice, None, ledger).title == "Kellybot alert: Title"
     ledger.commit(replace(samples.portfolio(), id="b", name="trend"))
     message = compose(replace(notice, portfolio="b"), None, ledger)

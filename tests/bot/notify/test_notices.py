@@ -51,7 +51,7 @@ def test_a_rebalance_notice_says_what_was_done_and_why(alpaca, market, slack, sm
 
 def test_names_and_messages_stay_text_and_fallbacks_show(slack, smtp, ledger):
     send(ledger)
-    run = samples.run(targets={HOSTILE: 0.1})
+    run = samples.run(notes={HOSTILE: "cut"})
     refused = samples.order(refusal=HOSTILE)
     ledger.commit(run, samples.decision(), refused, samples.notice(title=HOSTILE, text=HOSTILE))
     send(ledger)

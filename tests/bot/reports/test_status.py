@@ -62,7 +62,7 @@ def test_status_and_history_of_several_and_of_one(cli, two):
     for command in ("status", "history"):
         assert "Version 2, since 2024-06-03: top_n: 5 to 9" in cli(command, "--portfolio", "trend").out
     assert [run["id"] for run in cli("history", "--json").json["portfolios"]["plain"]["runs"]] == ["plain"]
-    assert "Did you mean trend" in cli("status", "--portfolio", "trned").err
+    assert "It has: trend, plain." in cli("status", "--portfolio", "trned").err
 
 
 def test_the_page_compares_them_marks_versions_and_says_a_common_pause_once(cli, two):
