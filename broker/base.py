@@ -119,6 +119,7 @@ class CorporateAction(NamedTuple):
     new_symbol: str | None = None
     new_ratio: Decimal = ZERO
     cash: Decimal = ZERO
+    adjustment: float | None = None  # what market data divides a spin-off's earlier prices by, once known
 
     @property
     def key(self) -> str:

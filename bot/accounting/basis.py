@@ -20,7 +20,7 @@ Anchor = Mapping[date, float]
 ANCHOR_BARS = 3  # so that one corrected close is outvoted
 SAME = 0.002  # a smaller change is the vendor's rounding
 CLEAR = 0.3  # in logs: a step that a day's trading seldom makes
-SAME_EVENT = timedelta(days=5)
+DAY, SAME_EVENT = timedelta(days=1), timedelta(days=5)
 
 
 def take_anchors(market: Market, symbols: Iterable[str], day: date) -> dict[str, dict[date, float]]:
@@ -53,7 +53,7 @@ def listed_splits(market: Market, column: int, after: date) -> list[Split]:
 
 def step_at(market: Market, column: int, day: date) -> float | None:
     """The last close before `day` over the first since, as the vendor has them."""
-    closes, row = market.close[:, column], market.rows_through(day - timedelta(days=1))
+    closes, row = market.close[:, column], market.rows_through(day - DAY)
     before, since = closes[:row][closes[:row] > 0], closes[row:][closes[row:] > 0]
     return float(before[-1] / since[0]) if len(before) and len(since) else None
 
@@ -81,10 +81,15 @@ def inferred_split(
     trades: Sequence[tuple[date, float]],
     since: date,
     through: date,
+    earlier: Iterable[CorporateAction],
 ) -> CorporateAction:
-    """The split that a rescaled history implies, dated so that each trade's price is on its side of it."""
-    column = market.columns[symbol]
-    listed = [s for s in listed_splits(market, column, since) if s.day <= through + SAME_EVENT]
+    """The split that a rescaled history implies, dated so that each trade's price is on its side of it.
+
+    It comes after the stock's `earlier` actions, and what the vendor lists for those is spent.
+    """
+    column, last = market.columns[symbol], max((a.day for a in earlier if a.symbol == symbol), default=date.min)
+    since, unspent = max(since, last), max(since, last + SAME_EVENT)
+    listed = [s for s in listed_splits(market, column, unspent) if s.day <= through + SAME_EVENT]
     exact = [prod(s.ratio for s in listed), float(Fraction(ratio).limit_denominator(20))]
     ratio = next((known for known in exact if known and abs(known / ratio - 1) < SAME), ratio)
     last_listed = max((split.day for split in listed), default=None)
@@ -94,7 +99,7 @@ def inferred_split(
         could_be = abs(log(ratio)) > CLEAR or (last_listed is not None and day >= last_listed)
         return could_be and is_nearer(price / closes[closes > 0][-1], 1, ratio)
 
-    earliest = max([since, *(day for day, price in trades if not is_new(day, price))]) + timedelta(days=1)
+    earliest = max([since, *(day for day, price in trades if not is_new(day, price))]) + DAY
     latest = min([max(through, earliest), *(day for day, _ in trades if day >= earliest)])
     day = last_listed if last_listed and earliest <= last_listed <= latest else latest
     return CorporateAction(symbol, day, "split", Decimal(f"{ratio:.7g}"))
@@ -108,32 +113,47 @@ def price_factors(
     A further row stands for the days after the last. With no anchor, the latest prices are the broker's.
     """
     anchored = max(anchor) if anchor else date.max
-    factor = rescaled_by(market, column, anchor) if anchor else 1.0
-    factors = np.full(len(market.days) + 1, factor)
-    for action in sorted((a for a in actions if a.ratio), key=lambda action: action.day):
-        row = market.rows_through(action.day - timedelta(days=1))
-        if action.day <= anchored:
-            factors[:row] *= float(action.ratio)
-        else:
-            factors[row:] = factor = _factor_after(market, column, action, factor)
+    total = rescaled_by(market, column, anchor) if anchor else 1.0
+    factors = np.full(len(market.days) + 1, total)
+    later = sorted((a for a in actions if a.ratio and a.day > anchored), key=lambda action: action.day)
+    for action, divisor in zip(later, _divisors(market, column, later, total), strict=True):
+        factors[market.rows_through(action.day - DAY) :] /= divisor
+    factors[np.abs(factors - 1) <= SAME] = 1.0
+    for action in actions:
+        if action.ratio and action.day <= anchored:
+            factors[: market.rows_through(action.day - DAY)] *= _divisor(action)
     return factors
 
 
-def _factor_after(market: Market, column: int, action: CorporateAction, before: float) -> float:
-    """The vendor may have applied the action once, not yet, or twice."""
-    ratio = float(action.ratio)
-    if action.kind != "split":  # a vendor that adjusts for a spin-off calls it a split
-        near = [
-            s.ratio for s in listed_splits(market, column, date.min) if abs(s.day - action.day) <= SAME_EVENT
-        ]
-        return before / near[0] if near and abs(before / near[0] - 1) > SAME < abs(before - 1) else 1.0
-    candidates = [before / ratio, before, before / ratio**2]
-    if any(abs(candidate - 1) <= SAME for candidate in candidates):
-        return 1.0
-    step = step_at(market, column, action.day)
-    if step is None or abs(log(ratio)) < CLEAR:
-        return candidates[0]
-    return min(candidates, key=lambda after: abs(log(after * ratio / before / step)))
+def _divisors(market: Market, column: int, actions: Sequence[CorporateAction], total: float) -> list[float]:
+    """What the vendor has divided its history by for each action, given the `total` of all.
+
+    It may have applied an action once, not yet, or twice. The step left in its closes tells which, if the
+    ratio is large. Otherwise the total must tell.
+    """
+    ratios = [_divisor(action) for action in actions]
+    steps = [step_at(market, column, action.day) for action in actions]
+    divisors, doubtful = [], []
+    for place, (ratio, step) in enumerate(zip(ratios, steps, strict=True)):
+        fitting = [d for d in (ratio, 1.0, ratio**2) if step and abs(log(step * d / ratio)) < CLEAR / 2]
+        if fitting and abs(log(ratio)) > CLEAR:
+            divisors.append(fitting[0])
+        else:
+            divisors.append(ratio if step else 1.0)
+            doubtful.insert(0, place)
+    left = total / prod(divisors)
+    for place in doubtful:
+        ratio, step = ratios[place], steps[place]
+        twice = [ratio**2] if not step or is_nearer(step, 1 / ratio, 1) else []
+        for divisor in (ratio, 1.0, *twice):
+            if abs(left * divisors[place] / divisor - 1) <= SAME:
+                divisors[place] = divisor
+                return divisors
+    return divisors
+
+
+def _divisor(action: CorporateAction) -> float:
+    return action.adjustment or float(action.ratio)
 
 
 def misscaled(

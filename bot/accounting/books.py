@@ -31,6 +31,7 @@ class Books:
         self.balances: dict[str, Balance] = defaultdict(Balance, journal.balances(account))
         self._unsaved: list[Entry] = []
         self._inherited = 0  # how many of those a draft began with
+        self._read: dict[date, list[Entry]] = {}  # the journal's entries since those days
 
     @property
     def added(self) -> list[Entry]:
@@ -44,6 +45,7 @@ class Books:
     def commit(self, *records: Record) -> None:
         """The records and the entries added since the last commit, all or none."""
         unsaved, self._unsaved = self._unsaved, []
+        self._read.clear()
         self.journal.commit(*records, *unsaved)
 
     def draft(self) -> "Books":
@@ -78,7 +80,12 @@ class Books:
         ]
 
     def entries(self, since: date, kinds: Collection[str] | None = None) -> list[Entry]:
-        found = self.journal.entries(self.account, since, kinds)
+        if self._read and (first := min(self._read)) <= since:
+            found = [e for e in self._read[first] if e.day >= since and (kinds is None or e.kind in kinds)]
+        else:
+            found = self.journal.entries(self.account, since, kinds)
+            if kinds is None:
+                self._read[since] = found
         if added := [e for e in self._unsaved if e.day >= since and (kinds is None or e.kind in kinds)]:
             return sorted(found + added, key=lambda entry: (entry.day, entry.kind != "trade"))
         return found

@@ -21,6 +21,7 @@ ACTIONS = get_args(ActionKind)
 DERIVED = (*ACTIONS, "error", "explained", "hand_sale", "lost")
 USERS_MOVES = ("hand_trade", "unexplained", "adoption")
 EARLY = timedelta(days=7)  # a broker may act this long before an action's listed day
+LATE = timedelta(days=14)  # a change that comes later than this is booked on its own day
 DUST = Decimal("1e-6")
 
 
@@ -109,6 +110,7 @@ class _Replay:
                 self._changes[entry.symbol][entry.day] += entry.shares if entry.symbol else entry.cash
         symbols = _symbols(recent, actions)
         self._held = {symbol: defaultdict(Decimal, books.holders(symbol)) for symbol in symbols}
+        self._looked = sorted({e.day for e in facts.window if e.kind in ("trade", "unexplained")})
         self._facts = []
         for entry in facts.window:
             if entry.shares and entry.symbol in symbols:
@@ -169,13 +171,13 @@ class _Replay:
         self._cover(symbol, day)
 
     def _long_missing(self, symbol: str) -> dict[str, Decimal]:
-        """By portfolio, the shares that the broker left out before these sessions, and may yet bring."""
+        """By portfolio, the shares that the broker has left out so far, and may yet bring."""
         missing: dict[str, Decimal] = defaultdict(Decimal)
         for entry in self._errors:
             if entry.symbol == symbol and entry.portfolio != USER and not _is_open(entry, self._start):
                 missing[entry.portfolio] -= entry.shares
         for slot, (shares, _) in self.wanted.items():
-            if slot.source.startswith(f"late/{symbol}/") and slot.owner != USER:
+            if slot.kind == "error" and slot.symbol == symbol and slot.owner != USER:
                 missing[slot.owner] -= shares
         return {owner: shares for owner, shares in missing.items() if shares}
 
@@ -235,7 +237,9 @@ class _Replay:
 
         A change is taken whole if it is about right. With no `slack`, a larger one may hold it among others.
         """
-        changes = {d: change for d, change in self._changes[symbol].items() if d >= action.day - EARLY}
+        looked = next((day for day in self._looked if day >= action.day), date.max)
+        first, latest = action.day - EARLY, max(looked, action.day + LATE)
+        changes = {d: change for d, change in self._changes[symbol].items() if first <= d <= latest}
         tolerance = abs(due) * slack if slack else Decimal(1) if symbol else CENT + abs(due) / 100
         following = (a.day for a in self._actions if a.day > action.day and a.symbol == symbol)
         until = min(following, default=date.max)
@@ -243,7 +247,9 @@ class _Replay:
         near = [d for d, change in changes.items() if change * due > 0 and abs(change - due) < tolerance]
         larger = [d for d, change in changes.items() if not slack and change / due > 1 and d < until]
         if (action.key, symbol) in self.unseen:
-            day, taken = min((d for d in changes if d >= last), default=last), due
+            day, taken = min((d for d in self._changes[symbol] if d >= last), default=last), due
+        elif not action.ratio and (action.key, action.symbol) in self.undelivered:
+            return ZERO  # a broker that still shows the old shares has given nothing for them
         elif near or larger:
             day = min(near or larger, key=lambda day: abs(changes[day] - due))
             taken = changes[day] if near else due

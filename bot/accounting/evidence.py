@@ -4,12 +4,12 @@ A listing alone is no evidence, since it may be early, wrong or withdrawn. The b
 prices must bear it out. A whole history rescaled by one ratio needs no listing.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
-from functools import cache
-from itertools import accumulate
-from math import log
+from itertools import accumulate, combinations
+from math import log, prod
 from operator import mul
 from typing import Any
 
@@ -28,6 +28,8 @@ from storage.market.symbols import KNOWN
 GONE_AFTER = 10  # sessions without a bar
 ANCHOR_LIFE = timedelta(days=365)
 WINDOW = timedelta(days=45)
+ADJUSTED_WITHIN = timedelta(days=20)  # a vendor that adjusts for a spin-off has done so by then
+MOST_SPLITS = 6  # of one stock in 30 sessions, that are weighed against each other
 _ACTIONS = TypeAdapter(list[CorporateAction])
 
 
@@ -74,27 +76,29 @@ class Evidence:
     ) -> None:
         self._books, self._broker, self._positions, self._market = books, broker, positions, market
         self._start, self._as_of, self._today = start, as_of, today
-        self._entries = books.entries(start - EARLY)
-        self.quote = cache(self._quote)
+        self._entries: dict[str, list[Entry]] = defaultdict(list)
+        for entry in books.entries(start - EARLY):
+            self._entries[entry.symbol].append(entry)
+        self._quotes: dict[str, Decimal | None] = {}
 
     def anchors(
         self, earlier: Mapping[str, Anchor], symbols: set[str], actions: Sequence[CorporateAction]
-    ) -> dict:
+    ) -> dict[str, dict[date, float]]:
         """Those of `symbols`, taken now where they are missing or old."""
         market, kept = self._market, {s: dict(earlier[s]) for s in symbols if s in earlier}
+        if market is None:
+            return kept
         due = [s for s in symbols if s not in kept or max(kept[s]) < self._as_of - ANCHOR_LIFE]
-        for symbol, closes in basis.take_anchors(market, due, self._as_of).items() if market else ():
-            assert market
-            column, own = market.columns[symbol], [action for action in actions if action.symbol == symbol]
+        for symbol, closes in basis.take_anchors(market, due, self._as_of).items():
+            own = [action for action in actions if action.symbol == symbol]
             if symbol not in kept:
                 factor = self._first_factor(symbol, own)
-            elif any(min(closes) < action.day <= max(closes) for action in own):
-                continue
-            else:
-                factor = basis.price_factors(market, column, kept[symbol], own)[
-                    market.rows_through(max(closes)) - 1
-                ]
-            kept[symbol] = {day: close * float(factor) for day, close in closes.items()}
+                kept[symbol] = {day: close * factor for day, close in closes.items()}
+            elif all(action.day <= min(closes) for action in own):
+                # Only while all of the rescaling is accounted for, or an error would be built in.
+                own = list({action.key: action for action in reversed(own)}.values())
+                if self._unexplained(market.columns[symbol], kept[symbol], own) == 1:
+                    kept[symbol] = closes
         return kept
 
     def confirm(
@@ -106,64 +110,101 @@ class Evidence:
     ) -> list[CorporateAction]:
         """One symbol's actions, from what the broker lists now and what was confirmed before."""
         found = [action for action in earlier if action.day < self._start or action.kind == "booked"]
-        recent = [action for action in earlier if action not in found]
+        recent = [action._replace(adjustment=None) for action in earlier if action not in found]
+        vendors = self._vendors_splits(symbol)
+        guesses = [a for a in recent if a.kind in ("split", "delisting") and a not in (*listed, *vendors)]
+        splits, known = {*listed, *vendors, *recent}, {action.key for action in recent}
         # The best source speaks first, and a later one cannot tell the same event again.
         for candidates in (
             listed,
             [action for action in recent if action.kind not in ("split", "delisting")],
-            [*self._vendors_splits(symbol), *self._known_renames(symbol)],
-            [action for action in recent if action.kind in ("split", "delisting")],
+            [*vendors, *self._known_renames(symbol)],
+            guesses,
         ):
             for action in sorted(candidates, key=lambda a: (a.day, self._misfit(a, anchor, found))):
-                is_new = not any(
-                    _is_same_event(action, other, action not in listed, recent) for other in found
-                )
-                if (
-                    action.day >= self._start
-                    and is_new
-                    and self._happened(action, anchor, found, action in recent)
+                if action.day < self._start or any(
+                    _is_same_event(action, other, listed)
+                    or (action in guesses and other.key not in known and _replaces(other, action))
+                    for other in found
                 ):
-                    found.append(action)
+                    continue
+                later = _later_ratios(action, splits.difference(found))
+                if self._happened(action, anchor, found, later, action in recent):
+                    found.append(_with_adjustment(action, earlier, vendors, guesses, listed))
+        found = self._learn_adjustment(symbol, anchor, found)
         return found + self._unlisted(symbol, anchor, found)
 
+    def _learn_adjustment(
+        self, symbol: str, anchor: Anchor | None, found: list[CorporateAction]
+    ) -> list[CorporateAction]:
+        """A rescaling that follows a spin-off, and that nothing else explains, is the vendor's answer to it."""
+        market, fresh = self._market, self._start + WINDOW - ADJUSTED_WITHIN
+        spin_offs = [a for a in found if a.kind == "spin_off" and not a.adjustment and a.day >= fresh]
+        if market is None or symbol not in market.columns or not spin_offs:
+            return found
+        column = market.columns[symbol]
+        left = self._unexplained(column, anchor, found)
+        left = basis.without_overshoot(market, column, left, self._as_of, self.quote(symbol))
+        return [a._replace(adjustment=left) if a is spin_offs[-1] and left > 1 else a for a in found]
+
     def _happened(
-        self, action: CorporateAction, anchor: Anchor | None, found: list[CorporateAction], known: bool
+        self,
+        action: CorporateAction,
+        anchor: Anchor | None,
+        found: list[CorporateAction],
+        later: Sequence[float],
+        known: bool,
     ) -> bool:
+        """`later` are the ratios of the splits that may have followed. What is `known` was confirmed before."""
         symbol, other, begun = action.symbol, action.new_symbol, action.day <= self._today
         if action.kind == "split":
-            return self._quantity_fits(action) or (begun and self._prices_fit(action, anchor, found, known))
+            return self._quantity_fits(action) or (
+                begun and self._prices_fit(action, anchor, found, later, known)
+            )
         if known and not action.ratio:
             return action.kind != "delisting" or not self.quote(symbol)
         if not action.ratio:
             is_gone = any(change.shares < 0 for change in self._changes(symbol, action.day))
             return (is_gone and symbol not in self._positions) or (begun and not self._is_trading(symbol))
+        if not known and not self._was_held(symbol, action.day):
+            return False
         has_come = bool(other) and any(change.shares > 0 for change in self._changes(str(other), action.day))
         fall = self._fall(action, anchor, found)
         return has_come or (begun and (known or not other or bool(self.quote(other)) or (fall or 1) > 1.02))
 
     def _quantity_fits(self, split: CorporateAction) -> bool:
-        later = sum(
-            (e.shares for e in self._entries if e.symbol == split.symbol and e.day >= split.day), ZERO
-        )
+        later = sum((e.shares for e in self._entries[split.symbol] if e.day >= split.day), ZERO)
         changes = self._changes(split.symbol, split.day)
         early = sum((change.shares for change in changes if change.day < split.day), ZERO)
         due = (sum(self._books.holders(split.symbol).values(), ZERO) - later - early) * (split.ratio - 1)
         return any(abs(change.shares - due) < min(Decimal(1), abs(due) / 2) for change in changes)
 
     def _prices_fit(
-        self, split: CorporateAction, anchor: Anchor | None, found: list[CorporateAction], known: bool
+        self,
+        split: CorporateAction,
+        anchor: Anchor | None,
+        found: list[CorporateAction],
+        later: Sequence[float],
+        known: bool,
     ) -> bool:
         market, ratio = self._market, float(split.ratio)
         if market is None or split.symbol not in market.columns:
             return known
         column = market.columns[split.symbol]
-        step, left = basis.step_at(market, column, split.day), self._unexplained(column, anchor, found)
+        step = basis.step_at(market, column, split.day)
         if step and is_nearer(step, ratio, 1):
             return True
-        # The vendor's prices run on as before, or end too early: the broker's must have moved.
-        if step and not is_nearer(left, ratio, 1):
-            return False
-        return known or self._is_repriced(split.symbol, left, ratio, unquoted=bool(step))
+        if not step:  # the vendor's prices end too early: the broker's must have moved
+            left = self._unexplained(column, anchor, found)
+            return known or self._is_repriced(split.symbol, left, ratio, unquoted=False)
+        # They run on as before, so the history must have been rescaled for this split.
+        with_it, without = (
+            _least_left(self._unexplained(column, anchor, found) / divisor, later) for divisor in (ratio, 1)
+        )
+        if known:
+            return with_it <= SAME or without > SAME
+        is_better = with_it < without - SAME or (with_it <= SAME and self._was_held(split.symbol, split.day))
+        return is_better and self._is_repriced(split.symbol, ratio, ratio, unquoted=True)
 
     def _is_repriced(self, symbol: str, factor: float, ratio: float, unquoted: bool) -> bool:
         price, close = self.quote(symbol), self._last_close(symbol)
@@ -187,7 +228,7 @@ class Evidence:
             return []
         since = max([self._start, *(action.day for action in found)])
         trades = [(e.day, abs(float(e.cash / e.shares))) for e in self._trades(symbol) if e.day >= since]
-        split = basis.inferred_split(market, symbol, ratio, trades, since, self._as_of)
+        split = basis.inferred_split(market, symbol, ratio, trades, since, self._as_of, found)
         # A small change of basis cannot be told from a day's trading, and as no action it moves no return.
         is_clear = abs(log(ratio)) > basis.CLEAR and self._is_repriced(symbol, factor, ratio, unquoted=False)
         for day in [change.day for change in self._changes(symbol, since)]:
@@ -225,11 +266,9 @@ class Evidence:
         """Tells from the price first paid whether the data is adjusted for splits that came after it."""
         assert self._market
         market, column = self._market, self._market.columns[symbol]
-        for entry in self._entries:
+        for entry in self._entries[symbol]:
             is_trade = entry.kind == "trade" and entry.shares
-            if entry.symbol == symbol and (
-                price := abs(entry.cash / entry.shares) if is_trade else entry.price
-            ):
+            if price := abs(entry.cash / entry.shares) if is_trade else entry.price:
                 closes = market.close[: market.rows_through(entry.day), column]
                 later = {s.day: s.ratio for s in basis.listed_splits(market, column, entry.day)}
                 later |= {a.day: float(a.ratio) for a in listed if a.kind == "split" and a.day > entry.day}
@@ -267,33 +306,64 @@ class Evidence:
 
     def _changes(self, symbol: str, day: date) -> list[Entry]:
         """What the broker's quantity did by itself, from shortly before `day`."""
-        return [
-            e
-            for e in self._entries
-            if e.kind == "unexplained" and e.symbol == symbol and e.day >= day - EARLY
-        ]
+        return [e for e in self._entries[symbol] if e.kind == "unexplained" and e.day >= day - EARLY]
 
     def _trades(self, symbol: str) -> list[Entry]:
-        return [
-            e for e in self._entries if e.kind in ("trade", "hand_trade") and e.symbol == symbol and e.shares
-        ]
+        return [e for e in self._entries[symbol] if e.kind in ("trade", "hand_trade") and e.shares]
+
+    def _was_held(self, symbol: str, day: date) -> bool:
+        """Whether the account had any of the stock before `day`, in these sessions."""
+        entries, held = self._entries[symbol], sum(self._books.holders(symbol).values(), ZERO)
+        return any(e.day < day for e in entries) or held != sum((e.shares for e in entries), ZERO)
 
     def _is_trading(self, symbol: str) -> bool:
-        asset = self._broker.assets([symbol]).get(symbol)
-        return bool(asset and asset.tradable and self._broker.prices([symbol]))
+        asset = self._broker.assets([symbol]).get(symbol) if self.quote(symbol) else None
+        return bool(asset and asset.tradable)
 
-    def _quote(self, symbol: str) -> float | None:
-        price = self._broker.prices([symbol]).get(symbol)
-        return float(price) if price else None
+    def quote(self, symbol: str) -> float | None:
+        if symbol not in self._quotes:  # one request for all that may be asked for
+            asked = {symbol, *filter(None, self._entries), *self._positions} - self._quotes.keys()
+            self._quotes |= dict.fromkeys(asked) | self._broker.prices(asked)
+        return float(price) if (price := self._quotes[symbol]) else None
 
 
-def _is_same_event(
-    action: CorporateAction, other: CorporateAction, is_guess: bool, earlier: Sequence[CorporateAction]
-) -> bool:
+def _is_same_event(action: CorporateAction, other: CorporateAction, listed: Sequence[CorporateAction]) -> bool:
     if not action.ratio or not other.ratio:  # a stock goes only once, but it may split on its last day
         return not action.ratio and not other.ratio and abs(action.day - other.day) <= WINDOW
-    if action.kind == other.kind == "spin_off" and action.new_symbol != other.new_symbol:
+    if action.new_symbol != other.new_symbol and (action in listed or action.kind == other.kind):
         return False
-    # An earlier guess at an event's day gives way to a listing that has come since.
-    is_replaced = is_guess and action in earlier and other not in earlier
-    return abs(action.day - other.day) <= (WINDOW if is_replaced else SAME_EVENT)
+    return abs(action.day - other.day) <= SAME_EVENT
+
+
+def _replaces(listing: CorporateAction, guess: CorporateAction) -> bool:
+    """A split that was inferred is dated as late as it can be, and gives way to news of the same event."""
+    is_alike = listing.kind == "spin_off" and guess.ratio > 1 or abs(listing.ratio - guess.ratio) <= guess.ratio / 100
+    return is_alike and -SAME_EVENT <= guess.day - listing.day <= WINDOW
+
+
+def _with_adjustment(
+    action: CorporateAction,
+    earlier: Sequence[CorporateAction],
+    vendors: Sequence[CorporateAction],
+    guesses: Sequence[CorporateAction],
+    listed: Sequence[CorporateAction],
+) -> CorporateAction:
+    """A vendor that adjusts for a spin-off calls it a split, and so does a guess from its prices."""
+    if action.kind != "spin_off":
+        return action
+    told = [v for v in vendors if abs(v.day - action.day) <= SAME_EVENT and v not in listed]
+    before = [a for a in earlier if a.key == action.key]
+    guessed = [] if before else [guess for guess in guesses if _replaces(action, guess)]
+    ratios = [*(v.ratio for v in told), *(a.adjustment for a in before), *(g.ratio for g in guessed)]
+    return action._replace(adjustment=next((float(ratio) for ratio in ratios if ratio), None))
+
+
+def _later_ratios(action: CorporateAction, others: Collection[CorporateAction]) -> list[float]:
+    later = {(a.day, a.ratio) for a in others if a.kind == "split" and a.day > action.day + SAME_EVENT}
+    return [float(ratio) for _, ratio in sorted(later)[:MOST_SPLITS]]
+
+
+def _least_left(factor: float, ratios: Sequence[float]) -> float:
+    """In logs, the least of a rescaling that is left when any of `ratios` are taken out of it."""
+    choices = (chosen for size in range(len(ratios) + 1) for chosen in combinations(ratios, size))
+    return min(abs(log(factor / prod(chosen))) for chosen in choices)

@@ -22,6 +22,7 @@ from storage.market.bills import bill_returns
 from storage.market.market import Market
 from strategies.series import YEAR, forward_fill
 
+RESCALED_WITHIN = 5  # sessions from a split
 INATTENTIVE = DEPENDABLE._replace(pay_dividends=False, apply_actions=False)
 
 
@@ -62,6 +63,14 @@ class SimulatedMarket:
             for split in self.announcements(prices, day + timedelta(days=1), date.max, day):
                 prices[split.symbol] *= float(split.ratio)
         return prices
+
+    def recent_low(self, symbol: str, now: datetime) -> float | None:
+        day = calendar.local_day(now) - timedelta(days=1)
+        market = self._loader.market(day, [symbol], since=day)
+        if (column := market.columns.get(symbol)) is None:
+            return None
+        closes = market.close[: market.rows_through(day), column][-RESCALED_WITHIN:].tolist()
+        return min((close for close in closes if close > 0), default=None)
 
     def was_revised(self, symbols: Collection[str], since: date, through: date) -> bool:
         before, self._seen = self._seen, self._loader.market(through, symbols, since=since)
@@ -110,7 +119,7 @@ class SimulatedMarket:
         )
 
     def splits(
-        self, anchors: Anchors, trades: Mapping[str, Sequence[Trade]], since: date, now: datetime
+        self, anchors: Anchors, trades: Mapping[str, Sequence[Trade]], earlier: Sequence[CorporateAction], since: date, now: datetime
     ) -> list[CorporateAction]:
         through = calendar.last_completed(now)
         market, found = self._loader.market(through, anchors, since=through), []
@@ -122,8 +131,11 @@ class SimulatedMarket:
                 )
             if abs(ratio - 1) > basis.SAME:
                 traded = [(trade.day, trade.price) for trade in trades.get(symbol, ())]
-                found.append(basis.inferred_split(market, symbol, ratio, traded, since, through))
+                found.append(basis.inferred_split(market, symbol, ratio, traded, since, through, earlier))
         return found
+
+    def misscaled(self, anchors: Anchors, day: date) -> Collection[str]:
+        return basis.misscaled(self._loader.market(day, anchors, since=day), anchors, ())
 
     def delistings(self, closes: Mapping[str, Close], after: date, through: date) -> list[CorporateAction]:
         market = self._loader.market(through, closes, since=after)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from functools import cache
@@ -75,15 +75,15 @@ def load_account(
     )
 
 
-def _named(value: Any) -> Any:
+def _named(value: SimulatedAccount | Order | Payment) -> dict[str, Any]:
     """With each record as a mapping, since JSON would keep a tuple's fields by position."""
     if isinstance(value, SimulatedAccount):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
-    elif isinstance(value, tuple):
-        value = value._asdict()  # type: ignore[attr-defined]
-    if isinstance(value, dict):
-        return {key: _named(item) for key, item in value.items()}
-    return [_named(item) for item in value] if isinstance(value, list) else value
+        return vars(value) | {
+            "resting": {key: request._asdict() for key, request in value.resting.items()},
+            "closes": {symbol: close._asdict() for symbol, close in value.closes.items()},
+            "actions": [action._asdict() for action in value.actions],
+        }
+    return value._asdict()
 
 
 def _read(kind: type[T], key: str, body: str) -> T:

@@ -27,6 +27,7 @@ from broker.simulated.account import Close, SimulatedAccount, Store, load_accoun
 from broker.simulated.settlement import (
     CORRECTABLE,
     DAY,
+    WATCHED,
     MarketData,
     Settlement,
     Terms,
@@ -36,6 +37,7 @@ from broker.simulated.settlement import (
 
 ANY_STOCK = Asset(tradable=True, fractionable=True)
 FREE = Terms()
+LEAP = 1.8
 QUOTE_LIFE = timedelta(seconds=60)
 WEEK = timedelta(days=7)
 PAID_ON = attrgetter("day")
@@ -168,8 +170,9 @@ class SimulatedBroker:
         symbols = {*state.positions, *state.anchors}
         oldest = min([earliest, *(next(iter(old)) for old in state.anchors.values())])
         since = earliest if symbols and self._market.was_revised(symbols, oldest, through) else state.settled
+        first = state.settled - WATCHED if since < state.settled else since
         orders = takewhile(
-            lambda o: (o.filled_at or o.submitted_at).date() > since, reversed(self._orders.values())
+            lambda o: (o.filled_at or o.submitted_at).date() > first, reversed(self._orders.values())
         )
         paid = self._payments[bisect_left(self._payments, since, key=PAID_ON) :]
         return Settlement(state, self._market, self._terms, orders).run(now, through, since, paid)
@@ -213,16 +216,23 @@ class SimulatedBroker:
             held = self._state.positions.get(request.symbol, ZERO)
             if self._state.resting and held:
                 held = self.positions()[request.symbol].available
-            if (request.quantity or (request.notional or ZERO) / price) > held:
+            if (quantity := request.quantity or (request.notional or ZERO) / price) > held:
                 raise OrderRefused(
                     f"insufficient qty available for order (available: {held})", permanent=False
                 )
+            self._refuse_if_split(request.symbol, float(quantity / held), float(price))
             return
         cost = request.notional or (request.quantity or ZERO) * (request.limit_price or price)
         if cost < MIN_BUY:
             raise OrderRefused("notional amount must be >= 1.00", permanent=True)
         if cost + cost * self.fee_rate > self._state.cash:
             raise OrderRefused("insufficient buying power", permanent=False)
+
+    def _refuse_if_split(self, symbol: str, fraction: float, price: float) -> None:
+        """A leap may be a reverse split that the data does not show yet, which leaves fewer shares to sell."""
+        low = self._market.recent_low(symbol, self._now()) if self.can.apply_actions else None
+        if low and price > LEAP * low and fraction > low / price:
+            raise OrderRefused("its price has leapt as in a reverse split: the sale waits", permanent=False)
 
     def _work(self, order: Order, request: OrderRequest, price: Decimal) -> Order:
         """Fill the order if the market is open and the price is within its limit."""

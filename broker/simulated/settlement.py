@@ -13,6 +13,7 @@ from broker.simulated.account import Close, SimulatedAccount
 
 DAY, ONE = timedelta(days=1), Decimal(1)
 CORRECTABLE = timedelta(days=42)  # at most 30 sessions
+WATCHED = timedelta(days=50)  # at least 31 sessions: a stock sold since then is still valued, so its splits count
 ANCHOR_LIFE = timedelta(days=365)  # then it is renewed, so that old bars need not be loaded for it
 ROUNDING = Decimal("0.002")  # a dividend that changes by less is the same one
 DEPENDABLE = Capabilities(pay_dividends=True, apply_actions=True, serve_others=False)
@@ -43,6 +44,9 @@ class MarketData(Protocol):
 
     def prices(self, symbols: Collection[str], now: datetime) -> dict[str, float]: ...
 
+    def recent_low(self, symbol: str, now: datetime) -> float | None:
+        """The lowest close of the last few sessions, which the source may yet rescale for a split."""
+
     def was_revised(self, symbols: Collection[str], since: date, through: date) -> bool:
         """Loads those days' bars, and says whether they may differ from what the last call loaded."""
 
@@ -58,9 +62,12 @@ class MarketData(Protocol):
     def anchors(self, symbols: Collection[str], day: date) -> dict[str, dict[date, float]]: ...
 
     def splits(
-        self, anchors: Anchors, trades: Mapping[str, Sequence[Trade]], since: date, now: datetime
+        self, anchors: Anchors, trades: Mapping[str, Sequence[Trade]], earlier: Sequence[CorporateAction], since: date, now: datetime
     ) -> list[CorporateAction]:
         """Those that the source has rescaled its history for since the anchors were taken."""
+
+    def misscaled(self, anchors: Anchors, day: date) -> Collection[str]:
+        """The symbols whose history is not on the scale of their anchors."""
 
     def delistings(self, closes: Mapping[str, Close], after: date, through: date) -> list[CorporateAction]:
         """Holdings that have been without a bar for too long, from their last known closes."""
@@ -77,11 +84,7 @@ class Settlement:
         self._account, self._market, self._terms = account, market, terms
         self._trades: dict[str, list[Trade]] = defaultdict(list)
         self._made: list[Payment] = []
-        splits = [
-            action
-            for action in account.actions
-            if action.ratio and action.day > account.settled - CORRECTABLE
-        ]
+        splits = [a for a in account.actions if a.ratio and a.day > account.settled - WATCHED]
         for order in orders:
             if quantity := order.filled_quantity:
                 shares = quantity if order.side == "buy" else -quantity
@@ -94,15 +97,18 @@ class Settlement:
         """Returns what was paid. Splits and dividends after `since` are looked at again."""
         account, market, can = self._account, self._market, self._terms.can
         symbols, gone, reviewing = {*account.positions, *self._trades}, [], since < account.settled
+        first = max(since, account.final)
         if can.apply_actions and symbols:
             if reviewing:
-                for split in market.splits(account.anchors, self._trades, max(since, account.final), now):
+                for split in market.splits(account.anchors, self._trades, account.actions, first, now):
                     self._split(split)
             held = {s: account.closes[s] for s in account.positions.keys() & account.closes.keys()}
             gone = market.delistings(held, account.settled, through)
-        owed = self._dividends_owed(symbols, max(since, account.final), through, payments)
+        owed = self._dividends_owed(symbols, first, through, payments)
         for day in sorted(day for day in owed if day <= account.settled):
-            self._pay_dividends(day, owed[day], payments)
+            # While a history is on a wrong scale, so are its dividends.
+            unsure = market.misscaled({s: account.anchors[s] for s in owed[day] if s in account.anchors}, through)
+            self._pay_dividends(day, {s: due for s, due in owed[day].items() if s not in unsure}, payments)
         for session, following in pairwise(market.sessions(account.settled + DAY, through + 10 * DAY)):
             if (day := session.day) > through:
                 break
@@ -141,11 +147,7 @@ class Settlement:
             Trade(day, shares * ratio, price / float(ratio)) if day < split.day else Trade(day, shares, price)
             for day, shares, price in self._trades[symbol]
         ]
-        # A split that the source takes back on the same day is one action with both ratios.
-        same = [action for action in account.actions if action.key == split.key]
-        account.actions = [action for action in account.actions if action not in same]
-        if (ratio := prod((action.ratio for action in same), start=ratio)) != 1:
-            account.actions.append(split._replace(ratio=ratio))
+        account.actions.append(split)
 
     def _held_into(self, symbol: str, day: date) -> Decimal:
         """The position before that day's trades, in today's shares."""

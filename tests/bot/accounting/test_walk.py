@@ -5,6 +5,7 @@ WALK_EVENTS sets how many events to make at each broker; the default suits CI.
 
 import os
 import random
+from bisect import bisect_left, insort
 from collections import Counter
 from datetime import date
 from itertools import count
@@ -13,33 +14,37 @@ import numpy as np
 import pytest
 
 from storage.ledger.records import USER as REMAINDER
+from storage.ledger.records import Entry
 from storage.market import calendar
 from storage.market.market import Market, Split
 from storage.market.synthetic import InMemory
+from strategies.series import forward_fill
 from tests.bot.accounting.bookkeeper import USER, Bookkeeper
 from tests.rig import AlpacaRig, Fuse, SimulatorRig
 
-DAYS = [day for day, _, _ in calendar.sessions(date(2023, 11, 1), date(2024, 6, 28))]
-FIRST, CALM = DAYS.index(date(2024, 3, 1)), 22  # the last sessions bring nothing new, and all comes out
-NAMES = [f"S{n:02d}" for n in range(80)]
+DAYS = [day for day, _, _ in calendar.sessions(date(2023, 12, 1), date(2024, 8, 30))]
+FIRST, CALM = DAYS.index(date(2024, 3, 1)), 14  # the last sessions bring nothing new, and all comes out
+LONG, SHORT = {"stocks": 60, "sessions": 70}, {"stocks": 24, "sessions": 10}
+ODDS = {"bad_close": 6, "missing_bar": 3, "dividend": 4, "split": 3, "withdrawn": 2, "spin_off": 0.7}
+ENDINGS = {"merger": 0.6, "rename": 0.4, "removal": 0.15}
 
 
 class Vendor:
     """True prices as traded, and the errors and rescalings through which a vendor shows them."""
 
-    def __init__(self, pick):
-        rng, self.symbols = np.random.default_rng(pick.getrandbits(32)), [*NAMES, "SHORT", "SPY"]
+    def __init__(self, pick, stocks):
+        names = [f"S{n:03d}" for n in range(3 * stocks)]
+        rng, self.symbols = np.random.default_rng(pick.getrandbits(32)), [*names, "SHORT", "SPY"]
+        self.places = {symbol: place for place, symbol in enumerate(self.symbols)}
         moves = rng.normal(0, 0.008, (len(DAYS), len(self.symbols)))
         moves[:, -2] = 0
         self.close = np.round(rng.uniform(50, 300, len(self.symbols)) * np.exp(moves.cumsum(axis=0)), 2)
-        self.close[:, 10:-2], self.unborn = (
-            np.nan,
-            dict(zip(NAMES[10:], self.close[:, 10:-2].T.copy(), strict=True)),
-        )
+        self.unborn = {name: self.column(name).copy() for name in names[stocks:]}
+        self.close[:, stocks:-2] = np.nan
         self.changes, self.splits = [], []  # (symbol, rows, factor, adj_close alone, first day shown, last)
 
     def column(self, symbol):
-        return self.close[:, self.symbols.index(symbol)]
+        return self.close[:, self.places[symbol]]
 
     def show(self, symbol, rows, factor, since, until=999, dividend=False):
         self.changes.append((symbol, rows, factor, dividend, since, until))
@@ -47,31 +52,53 @@ class Vendor:
     def market(self, today):
         opens, close, adjusted = (self.close[: today + 1].copy() for _ in range(3))
         for symbol, rows, factor, dividend, since, until in self.changes:
-            for table in (adjusted,) if dividend else (close, adjusted, opens)[: 2 + (rows.start is None)]:
-                table[rows, self.symbols.index(symbol)] *= factor if since <= today < until else 1
+            if since <= today < until:
+                for table in (adjusted,) if dividend else (close, adjusted, opens)[: 2 + (rows.start is None)]:
+                    table[rows, self.places[symbol]] *= factor
         splits = tuple(split for split, since, until in self.splits if since <= today < until)
         dates, volume = np.array(DAYS[: today + 1], "datetime64[D]"), np.full(close.shape, 1e8)
         return Market(dates, tuple(self.symbols), opens, close, close, close, adjusted, volume, splits)
 
 
+class KeptEntries:
+    """Spares the long walk from reading the same entries from the database at every call."""
+
+    def __init__(self, ledger):
+        self.commit_to_ledger, self.all, self.trades = ledger.commit, [], 0
+        ledger.commit, ledger.entries = self.commit, self.entries
+
+    def commit(self, *records):
+        self.commit_to_ledger(*records)
+        for entry in (record for record in records if isinstance(record, Entry)):
+            insort(self.all, entry, key=lambda e: (e.day, e.kind != "trade"))
+            self.trades += entry.kind == "trade"
+
+    def entries(self, account, since=date.min, kinds=None):
+        found = self.all[bisect_left(self.all, since, key=lambda e: e.day) :]
+        return [entry for entry in found if kinds is None or entry.kind in kinds]
+
+
 class Walk:
-    def __init__(self, rig, seed):
+    def __init__(self, rig, seed, stocks, sessions):
         self.rig, self.pick, self.events = rig, random.Random(seed), Counter()
-        self.vendor, self.alpaca = Vendor(self.pick), getattr(rig, "alpaca", None)
+        self.vendor, self.alpaca = Vendor(self.pick, stocks), getattr(rig, "alpaca", None)
         self.truth, self.booked = rig.bookkeeper(Bookkeeper, USER), set()
-        self.alive, self.busy, self.due = NAMES[:10], {}, {}  # `due`: what happens on each later morning
+        self.alive, self.busy, self.due = self.vendor.symbols[:stocks], {}, {}  # `due` on each later morning
+        self.unwanted, self.calm_from = set(self.alive[::4]), FIRST + sessions
         self.down_until = self.unsettled_until = 0
+        self.kept = KeptEntries(rig.ledger)
 
     def run(self):
-        pick, rig = self.pick, self.rig
-        for self.today in range(FIRST, len(DAYS)):
-            day, is_calm = DAYS[self.today], not FIRST < self.today < len(DAYS) - CALM
+        pick, rig, last = self.pick, self.rig, self.calm_from + CALM
+        for self.today in range(FIRST, last + 1):
+            day, is_calm = DAYS[self.today], not FIRST < self.today < self.calm_from
             rig.go_to(f"{day} 09:00")
             for happen in self.due.pop(self.today, []):
                 happen()
-            for symbol in [] if is_calm else pick.sample(self.alive, 4):
-                if self.busy.get(symbol, 0) < self.today:
+            for symbol in [] if is_calm else list(self.alive):
+                if self.busy.get(symbol, 0) < self.today and pick.random() < 0.7:
                     self.disturb(symbol)
+            self.unwanted ^= {pick.choice(self.alive)}
             closes = self.closes()
             rig.source = InMemory(self.vendor.market(self.today))
             if self.alpaca:
@@ -81,28 +108,33 @@ class Walk:
                     self.today + pick.randint(1, 7),
                     self.events["downtime"] + 1,
                 )
-            self.job("10:00", is_calm)
+            if self.today < self.calm_from or self.today % 5 == 0:
+                self.job("10:00", is_calm)
             if self.alpaca and not is_calm:
                 self.by_hand(closes)
             self.truth.close(closes)
-            if pick.random() < 0.4 or self.today == len(DAYS) - 1:
+            if self.today == last or (not is_calm and pick.random() < 0.2):
                 self.job("17:00", is_calm)
         return self
 
     def closes(self):
         """A stock that has gone stays at its last."""
-        last = {s: self.vendor.column(s)[: self.today + 1] for s in self.vendor.symbols}
-        return {s: float(known[known > 0][-1]) for s, known in last.items() if (known > 0).any()}
+        last = forward_fill(self.vendor.close[: self.today + 1])[-1].tolist()
+        return {symbol: close for symbol, close in zip(self.vendor.symbols, last, strict=True) if close > 0}
 
     def job(self, time, is_calm):
         rig, pick = self.rig, self.pick
         rig.go_to(f"{DAYS[self.today]} {time}")
-        if self.today > self.down_until:
-            rig.want(dict.fromkeys(pick.sample(self.alive, 5), 0.17))
-            if not is_calm and pick.random() < 0.2:
-                self.events["crash"] += Fuse(pick.randint(1, 60)).run(rig) is None
+        if self.today <= self.down_until:
+            return
+        wanted = [symbol for symbol in self.alive if symbol not in self.unwanted]
+        rig.want(dict.fromkeys(wanted, round(0.85 / len(wanted), 6)))
+        if is_calm or pick.random() > 0.2:
             rig.rebalance()
-        for owner, symbol, shares, value, key in rig.filled():
+        elif Fuse(pick.randint(1, 40)).run(rig) is None:
+            self.events["crash"] += 1
+            rig.rebalance()
+        for owner, symbol, shares, value, key in rig.filled() if self.kept.trades > len(self.booked) else ():
             if key not in self.booked:
                 self.booked.add(key)
                 self.truth.trade(owner, symbol, shares, value / abs(shares))
@@ -111,19 +143,8 @@ class Walk:
         self.due.setdefault(self.today + sessions, []).append(happen)
 
     def disturb(self, symbol):
-        kinds = [
-            "bad_close",
-            "bad_close",
-            "missing_bar",
-            "dividend",
-            "split",
-            "split",
-            "spin_off",
-            "withdrawn",
-        ]
-        kinds += ["merger"] if len(self.alive) > 7 else []
-        kinds += ["rename", "removal"][: 1 + (len(self.alive) > 8)] if self.alpaca else []
-        kind = self.pick.choice(kinds)
+        odds = ODDS | (ENDINGS if self.alpaca else {"merger": ENDINGS["merger"]})
+        kind = self.pick.choices(list(odds), list(odds.values()))[0]
         self.events[kind] += 1
         self.busy[symbol] = self.today + (getattr(self, kind)(symbol) or 0)
 
@@ -209,8 +230,9 @@ class Walk:
             self.later(11, lambda: self.truth.action(symbol, 0, None, 0, last, True, {}))
             return 99
         buyers = [name for name in self.alive if self.busy.get(name, 0) < self.today and name != symbol]
-        buyer = self.pick.choice(buyers) if buyers and self.pick.random() < 0.6 else None
-        cash = 0 if buyer and self.pick.random() < 0.5 else round(last * (0.4 if buyer else 1.1), 2)
+        for_cash = self.today < FIRST + 20 or not self.truth.main  # later, the user has their turn
+        buyer = self.pick.choice(buyers) if buyers and (not for_cash or self.pick.random() < 0.6) else None
+        cash = 0 if buyer and (not for_cash or self.pick.random() < 0.3) else round(last * (0.4 if buyer else 1.1), 2)
         shares = round((1.1 * last - cash) / float(self.vendor.column(buyer)[ex]), 3) if buyer else 0
         self.busy[buyer], self.unsettled_until = (
             self.today + 10,
@@ -250,12 +272,12 @@ class Walk:
             kind, symbol = pick.choice(["purchase", "sale", "short", "transfer"]), pick.choice(self.alive)
             held = float(alpaca.positions.get(symbol, 0))
             if kind == "transfer":
-                amount = pick.choice([20_000, -3_000])
+                amount = pick.choice([8_000, -3_000])
                 alpaca.deposit(amount)
                 truth.cash[USER] += amount
             else:
                 symbol = "SHORT" if kind == "short" else symbol
-                shares = int(pick.choice([3_000, 30_000]) / closes[symbol]) or 1
+                shares = int(pick.choice([1_000, 3_000, 20_000]) / closes[symbol]) or 1
                 if kind != "purchase":
                     shares = (
                         -int(held * 0.7)
@@ -292,9 +314,9 @@ class Walk:
 def test_once_all_is_corrected_and_listed_the_record_is_the_truth(kind, tmp_path):
     events, worst = Counter(), 0
     for seed in count(int(os.environ.get("WALK_SEED", 0))):
-        with kind(tmp_path / f"home{seed}", {}, cadence="weekly") as rig:
+        with kind(tmp_path / f"home{seed}", {}, cadence="weekly", min_trade=400) as rig:
             print(f"seed {seed}", end="\r")
-            walk = Walk(rig, seed).run()
+            walk = Walk(rig, seed, **LONG if "WALK_EVENTS" in os.environ else SHORT).run()
             events, worst = events + walk.events, max(worst, walk.check())
         if events.total() >= int(os.environ.get("WALK_EVENTS", 1)):
             break
