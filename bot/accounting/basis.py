@@ -87,7 +87,10 @@ def inferred_split(
 
     It comes after the stock's `earlier` actions, and what the vendor lists for those is spent.
     """
-    column, last = market.columns[symbol], max((a.day for a in earlier if a.symbol == symbol), default=date.min)
+    column, last = (
+        market.columns[symbol],
+        max((a.day for a in earlier if a.symbol == symbol), default=date.min),
+    )
     since, unspent = max(since, last), max(since, last + SAME_EVENT)
     listed = [s for s in listed_splits(market, column, unspent) if s.day <= through + SAME_EVENT]
     exact = [prod(s.ratio for s in listed), float(Fraction(ratio).limit_denominator(20))]
@@ -116,22 +119,22 @@ def price_factors(
     total = rescaled_by(market, column, anchor) if anchor else 1.0
     factors = np.full(len(market.days) + 1, total)
     later = sorted((a for a in actions if a.ratio and a.day > anchored), key=lambda action: action.day)
-    for action, divisor in zip(later, _divisors(market, column, later, total), strict=True):
-        factors[market.rows_through(action.day - DAY) :] /= divisor
+    for action, applied in zip(later, _applied(market, column, later, total), strict=True):
+        factors[market.rows_through(action.day - DAY) :] /= applied
     factors[np.abs(factors - 1) <= SAME] = 1.0
     for action in actions:
         if action.ratio and action.day <= anchored:
-            factors[: market.rows_through(action.day - DAY)] *= _divisor(action)
+            factors[: market.rows_through(action.day - DAY)] *= divisor(action)
     return factors
 
 
-def _divisors(market: Market, column: int, actions: Sequence[CorporateAction], total: float) -> list[float]:
+def _applied(market: Market, column: int, actions: Sequence[CorporateAction], total: float) -> list[float]:
     """What the vendor has divided its history by for each action, given the `total` of all.
 
     It may have applied an action once, not yet, or twice. The step left in its closes tells which, if the
     ratio is large. Otherwise the total must tell.
     """
-    ratios = [_divisor(action) for action in actions]
+    ratios = [divisor(action) for action in actions]
     steps = [step_at(market, column, action.day) for action in actions]
     divisors, doubtful = [], []
     for place, (ratio, step) in enumerate(zip(ratios, steps, strict=True)):
@@ -145,14 +148,15 @@ def _divisors(market: Market, column: int, actions: Sequence[CorporateAction], t
     for place in doubtful:
         ratio, step = ratios[place], steps[place]
         twice = [ratio**2] if not step or is_nearer(step, 1 / ratio, 1) else []
-        for divisor in (ratio, 1.0, *twice):
-            if abs(left * divisors[place] / divisor - 1) <= SAME:
-                divisors[place] = divisor
+        for other in (ratio, 1.0, *twice):
+            if abs(left * divisors[place] / other - 1) <= SAME:
+                divisors[place] = other
                 return divisors
     return divisors
 
 
-def _divisor(action: CorporateAction) -> float:
+def divisor(action: CorporateAction) -> float:
+    """What a vendor should divide the prices before the action by."""
     return action.adjustment or float(action.ratio)
 
 

@@ -53,7 +53,8 @@ def derive(
     best = _Replay(books, start, facts, actions, price_of, set()).run()
     # Shares that one action brought and a later one took may never have shown, and yet have come.
     for place, action in enumerate(actions):
-        for symbol in {action.symbol, action.new_symbol}.intersection(a.symbol for a in actions[place + 1 :]):
+        unlooked = (a.symbol for a in actions[place + 1 :] if a.day <= best.next_look(action.day))
+        for symbol in {action.symbol, action.new_symbol}.intersection(unlooked):
             if (leg := (action.key, str(symbol))) in best.undelivered:
                 other = _Replay(books, start, facts, actions, price_of, {*best.unseen, leg}).run()
                 best = min(best, other, key=_Replay.misfit)
@@ -132,6 +133,10 @@ class _Replay:
         for _, _, step, arguments in sorted(steps, key=lambda step: step[:2]):
             step(*arguments)
         return self
+
+    def next_look(self, day: date) -> date:
+        """The first day from `day` on that shows the broker to have been looked at."""
+        return next((looked for looked in self._looked if looked >= day), date.max)
 
     def misfit(self) -> int:
         """How many changes in shares stay unexplained, and how many deliveries are missing."""
@@ -237,14 +242,16 @@ class _Replay:
 
         A change is taken whole if it is about right. With no `slack`, a larger one may hold it among others.
         """
-        looked = next((day for day in self._looked if day >= action.day), date.max)
-        first, latest = action.day - EARLY, max(looked, action.day + LATE)
+        first, latest = action.day - EARLY, self.next_look(action.day + LATE)
         changes = {d: change for d, change in self._changes[symbol].items() if first <= d <= latest}
         tolerance = abs(due) * slack if slack else Decimal(1) if symbol else CENT + abs(due) / 100
-        following = (a.day for a in self._actions if a.day > action.day and a.symbol == symbol)
-        until = min(following, default=date.max)
+        following = [a for a in self._actions if a.day > action.day and a.symbol == symbol]
+        until = min((a.day for a in following), default=date.max)
+        repeated = min(
+            (a.day for a in following if a.kind == "split" and a.ratio == action.ratio), default=date.max
+        )
         last = action.day if until == date.max else until
-        near = [d for d, change in changes.items() if change * due > 0 and abs(change - due) < tolerance]
+        near = [d for d, c in changes.items() if c * due > 0 and abs(c - due) < tolerance and d < repeated]
         larger = [d for d, change in changes.items() if not slack and change / due > 1 and d < until]
         if (action.key, symbol) in self.unseen:
             day, taken = min((d for d in self._changes[symbol] if d >= last), default=last), due

@@ -79,6 +79,7 @@ class Evidence:
         self._entries: dict[str, list[Entry]] = defaultdict(list)
         for entry in books.entries(start - EARLY):
             self._entries[entry.symbol].append(entry)
+        self._newly_anchored: set[str] = set()
         self._quotes: dict[str, Decimal | None] = {}
 
     def anchors(
@@ -92,6 +93,7 @@ class Evidence:
         for symbol, closes in basis.take_anchors(market, due, self._as_of).items():
             own = [action for action in actions if action.symbol == symbol]
             if symbol not in kept:
+                self._newly_anchored.add(symbol)
                 factor = self._first_factor(symbol, own)
                 kept[symbol] = {day: close * factor for day, close in closes.items()}
             elif all(action.day <= min(closes) for action in own):
@@ -109,11 +111,15 @@ class Evidence:
         earlier: Sequence[CorporateAction],
     ) -> list[CorporateAction]:
         """One symbol's actions, from what the broker lists now and what was confirmed before."""
+        if anchor and symbol in self._newly_anchored:  # its scale has in it what came before the purchase
+            earlier = [
+                a for a in earlier if not a.ratio or a.day <= max(anchor) or self._was_held(symbol, a.day)
+            ]
         found = [action for action in earlier if action.day < self._start or action.kind == "booked"]
         recent = [action._replace(adjustment=None) for action in earlier if action not in found]
         vendors = self._vendors_splits(symbol)
         guesses = [a for a in recent if a.kind in ("split", "delisting") and a not in (*listed, *vendors)]
-        splits, known = {*listed, *vendors, *recent}, {action.key for action in recent}
+        others, known = {*listed, *vendors, *earlier}, {action.key for action in recent}
         # The best source speaks first, and a later one cannot tell the same event again.
         for candidates in (
             listed,
@@ -128,7 +134,7 @@ class Evidence:
                     for other in found
                 ):
                     continue
-                later = _later_ratios(action, splits.difference(found))
+                later = _later_ratios(action, others)
                 if self._happened(action, anchor, found, later, action in recent):
                     found.append(_with_adjustment(action, earlier, vendors, guesses, listed))
         found = self._learn_adjustment(symbol, anchor, found)
@@ -199,11 +205,15 @@ class Evidence:
             return known or self._is_repriced(split.symbol, left, ratio, unquoted=False)
         # They run on as before, so the history must have been rescaled for this split.
         with_it, without = (
-            _least_left(self._unexplained(column, anchor, found) / divisor, later) for divisor in (ratio, 1)
+            _least_left(self._unexplained(column, anchor, found) / taken, later) for taken in (ratio, 1)
         )
         if known:
             return with_it <= SAME or without > SAME
-        is_better = with_it < without - SAME or (with_it <= SAME and self._was_held(split.symbol, split.day))
+        was_held = self._was_held(split.symbol, split.day)
+        if with_it <= SAME:
+            is_better = was_held or without > SAME
+        else:
+            is_better = was_held and with_it < without - basis.CLEAR
         return is_better and self._is_repriced(split.symbol, ratio, ratio, unquoted=True)
 
     def _is_repriced(self, symbol: str, factor: float, ratio: float, unquoted: bool) -> bool:
@@ -327,7 +337,9 @@ class Evidence:
         return float(price) if (price := self._quotes[symbol]) else None
 
 
-def _is_same_event(action: CorporateAction, other: CorporateAction, listed: Sequence[CorporateAction]) -> bool:
+def _is_same_event(
+    action: CorporateAction, other: CorporateAction, listed: Sequence[CorporateAction]
+) -> bool:
     if not action.ratio or not other.ratio:  # a stock goes only once, but it may split on its last day
         return not action.ratio and not other.ratio and abs(action.day - other.day) <= WINDOW
     if action.new_symbol != other.new_symbol and (action in listed or action.kind == other.kind):
@@ -337,7 +349,11 @@ def _is_same_event(action: CorporateAction, other: CorporateAction, listed: Sequ
 
 def _replaces(listing: CorporateAction, guess: CorporateAction) -> bool:
     """A split that was inferred is dated as late as it can be, and gives way to news of the same event."""
-    is_alike = listing.kind == "spin_off" and guess.ratio > 1 or abs(listing.ratio - guess.ratio) <= guess.ratio / 100
+    is_alike = (
+        listing.kind == "spin_off"
+        and guess.ratio > 1
+        or abs(listing.ratio - guess.ratio) <= guess.ratio / 100
+    )
     return is_alike and -SAME_EVENT <= guess.day - listing.day <= WINDOW
 
 
@@ -359,8 +375,8 @@ def _with_adjustment(
 
 
 def _later_ratios(action: CorporateAction, others: Collection[CorporateAction]) -> list[float]:
-    later = {(a.day, a.ratio) for a in others if a.kind == "split" and a.day > action.day + SAME_EVENT}
-    return [float(ratio) for _, ratio in sorted(later)[:MOST_SPLITS]]
+    later = {(a.day, basis.divisor(a)) for a in others if a.ratio and a.day > action.day + SAME_EVENT}
+    return [ratio for _, ratio in sorted(later) if ratio != 1][:MOST_SPLITS]
 
 
 def _least_left(factor: float, ratios: Sequence[float]) -> float:

@@ -101,13 +101,13 @@ def fact_entries(
 
 
 def _dated(draft: Books, symbol: str, gap: Decimal, start: date, today: date) -> list[tuple[date, Decimal]]:
-    """A gap that undoes an earlier one, or a fact that the balances held already, takes that one's day."""
+    """A gap that undoes an unexplained one, or a fact that the balances held already, takes its day."""
 
     def amount(entry: Entry) -> Decimal:
         return entry.cash if not symbol else entry.shares if entry.symbol == symbol else ZERO
 
     earlier: dict[date, Decimal] = defaultdict(Decimal)
-    for entry in draft.entries(start, ["unexplained"]):
+    for entry in draft.entries(start, ["unexplained", "explained"]):
         earlier[entry.day] += amount(entry)
     news = [(entry.day, amount(entry)) for entry in draft.added if amount(entry)]
     undone = [(day, found) for day, found in reversed(earlier.items()) if found * gap < 0]

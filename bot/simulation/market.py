@@ -119,7 +119,12 @@ class SimulatedMarket:
         )
 
     def splits(
-        self, anchors: Anchors, trades: Mapping[str, Sequence[Trade]], earlier: Sequence[CorporateAction], since: date, now: datetime
+        self,
+        anchors: Anchors,
+        trades: Mapping[str, Sequence[Trade]],
+        earlier: Sequence[CorporateAction],
+        since: date,
+        now: datetime,
     ) -> list[CorporateAction]:
         through = calendar.last_completed(now)
         market, found = self._loader.market(through, anchors, since=through), []

@@ -13,7 +13,9 @@ from broker.simulated.account import Close, SimulatedAccount
 
 DAY, ONE = timedelta(days=1), Decimal(1)
 CORRECTABLE = timedelta(days=42)  # at most 30 sessions
-WATCHED = timedelta(days=50)  # at least 31 sessions: a stock sold since then is still valued, so its splits count
+WATCHED = timedelta(
+    days=50
+)  # at least 31 sessions: a stock sold since then is still valued, so its splits count
 ANCHOR_LIFE = timedelta(days=365)  # then it is renewed, so that old bars need not be loaded for it
 ROUNDING = Decimal("0.002")  # a dividend that changes by less is the same one
 DEPENDABLE = Capabilities(pay_dividends=True, apply_actions=True, serve_others=False)
@@ -62,7 +64,12 @@ class MarketData(Protocol):
     def anchors(self, symbols: Collection[str], day: date) -> dict[str, dict[date, float]]: ...
 
     def splits(
-        self, anchors: Anchors, trades: Mapping[str, Sequence[Trade]], earlier: Sequence[CorporateAction], since: date, now: datetime
+        self,
+        anchors: Anchors,
+        trades: Mapping[str, Sequence[Trade]],
+        earlier: Sequence[CorporateAction],
+        since: date,
+        now: datetime,
     ) -> list[CorporateAction]:
         """Those that the source has rescaled its history for since the anchors were taken."""
 
@@ -107,7 +114,9 @@ class Settlement:
         owed = self._dividends_owed(symbols, first, through, payments)
         for day in sorted(day for day in owed if day <= account.settled):
             # While a history is on a wrong scale, so are its dividends.
-            unsure = market.misscaled({s: account.anchors[s] for s in owed[day] if s in account.anchors}, through)
+            unsure = market.misscaled(
+                {s: account.anchors[s] for s in owed[day] if s in account.anchors}, through
+            )
             self._pay_dividends(day, {s: due for s, due in owed[day].items() if s not in unsure}, payments)
         for session, following in pairwise(market.sessions(account.settled + DAY, through + 10 * DAY)):
             if (day := session.day) > through:

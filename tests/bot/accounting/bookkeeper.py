@@ -42,7 +42,7 @@ class Bookkeeper:
                 self.earned[owner] += held * (missed + shares * closes.get(other, 0) + cash)
 
     def dividend(self, symbol, per_share, paid):
-        for owner in self.portfolios:
+        for owner in (*self.portfolios, USER):
             (self.cash if paid else self.earned)[owner] += self.shares[owner][symbol] * per_share
 
     def close(self, closes):

@@ -20,11 +20,12 @@ from storage.market.market import Market, Split
 from storage.market.synthetic import InMemory
 from strategies.series import forward_fill
 from tests.bot.accounting.bookkeeper import USER, Bookkeeper
-from tests.rig import AlpacaRig, Fuse, SimulatorRig
+from tests.rig import AlpacaRig, Fuse, SharedRig, SimulatorRig
 
 DAYS = [day for day, _, _ in calendar.sessions(date(2023, 12, 1), date(2024, 8, 30))]
 FIRST, CALM = DAYS.index(date(2024, 3, 1)), 14  # the last sessions bring nothing new, and all comes out
 LONG, SHORT = {"stocks": 60, "sessions": 70}, {"stocks": 24, "sessions": 10}
+SETTINGS = {"cash": 1_000_000, "cadence": "weekly", "min_trade": 3_000}
 ODDS = {"bad_close": 6, "missing_bar": 3, "dividend": 4, "split": 3, "withdrawn": 2, "spin_off": 0.7}
 ENDINGS = {"merger": 0.6, "rename": 0.4, "removal": 0.15}
 
@@ -53,7 +54,9 @@ class Vendor:
         opens, close, adjusted = (self.close[: today + 1].copy() for _ in range(3))
         for symbol, rows, factor, dividend, since, until in self.changes:
             if since <= today < until:
-                for table in (adjusted,) if dividend else (close, adjusted, opens)[: 2 + (rows.start is None)]:
+                for table in (
+                    (adjusted,) if dividend else (close, adjusted, opens)[: 2 + (rows.start is None)]
+                ):
                     table[rows, self.places[symbol]] *= factor
         splits = tuple(split for split, since, until in self.splits if since <= today < until)
         dates, volume = np.array(DAYS[: today + 1], "datetime64[D]"), np.full(close.shape, 1e8)
@@ -82,9 +85,13 @@ class Walk:
     def __init__(self, rig, seed, stocks, sessions):
         self.rig, self.pick, self.events = rig, random.Random(seed), Counter()
         self.vendor, self.alpaca = Vendor(self.pick, stocks), getattr(rig, "alpaca", None)
-        self.truth, self.booked = rig.bookkeeper(Bookkeeper, USER), set()
+        if stakes := getattr(rig, "stakes", None):
+            self.truth = Bookkeeper(stakes | {USER: SETTINGS["cash"] - sum(stakes.values())})
+        else:
+            self.truth = Bookkeeper({"main": SETTINGS["cash"], USER: 0.0}, main="main")
         self.alive, self.busy, self.due = self.vendor.symbols[:stocks], {}, {}  # `due` on each later morning
-        self.unwanted, self.calm_from = set(self.alive[::4]), FIRST + sessions
+        self.unwanted = {name: set(self.alive[n::4]) for n, name in enumerate(self.truth.portfolios)}
+        self.booked, self.calm_from = set(), FIRST + sessions
         self.down_until = self.unsettled_until = 0
         self.kept = KeptEntries(rig.ledger)
 
@@ -98,7 +105,8 @@ class Walk:
             for symbol in [] if is_calm else list(self.alive):
                 if self.busy.get(symbol, 0) < self.today and pick.random() < 0.7:
                     self.disturb(symbol)
-            self.unwanted ^= {pick.choice(self.alive)}
+            for unwanted in self.unwanted.values():
+                unwanted ^= {pick.choice(self.alive)}
             closes = self.closes()
             rig.source = InMemory(self.vendor.market(self.today))
             if self.alpaca:
@@ -127,13 +135,14 @@ class Walk:
         rig.go_to(f"{DAYS[self.today]} {time}")
         if self.today <= self.down_until:
             return
-        wanted = [symbol for symbol in self.alive if symbol not in self.unwanted]
-        rig.want(dict.fromkeys(wanted, round(0.85 / len(wanted), 6)))
-        if is_calm or pick.random() > 0.2:
-            rig.rebalance()
-        elif Fuse(pick.randint(1, 40)).run(rig) is None:
-            self.events["crash"] += 1
-            rig.rebalance()
+        for name in rig.turns() if isinstance(rig, SharedRig) else ["main"]:
+            wanted = [symbol for symbol in self.alive if symbol not in self.unwanted[name]]
+            rig.want(dict.fromkeys(wanted, round(0.85 / len(wanted), 6)))
+            if is_calm or pick.random() > 0.2:
+                rig.rebalance()
+            elif Fuse(pick.randint(1, 40)).run(rig) is None:
+                self.events["crash"] += 1
+                rig.rebalance()
         for owner, symbol, shares, value, key in rig.filled() if self.kept.trades > len(self.booked) else ():
             if key not in self.booked:
                 self.booked.add(key)
@@ -157,12 +166,17 @@ class Walk:
         return self.bad_close(symbol, np.nan)
 
     def dividend(self, symbol):
-        """It is first shown a day early, a day late or rightly."""
+        """It is first shown a day early, a day late or rightly. Alpaca pays it or not."""
         ex, wrong = self.today + 1, self.today + self.pick.randrange(3)
         self.vendor.show(symbol, slice(None, wrong), 0.99, wrong, ex + 2, dividend=True)
         self.vendor.show(symbol, slice(None, ex), 0.99, ex + 2, dividend=True)
         per_share = 0.01 * self.vendor.column(symbol)[self.today]
-        self.later(1, lambda: self.truth.dividend(symbol, per_share, paid=not self.alpaca))
+        paid = not self.alpaca or self.pick.random() < 0.5
+        self.later(1, lambda: self.truth.dividend(symbol, per_share, paid))
+        if self.alpaca and paid:
+            self.later(
+                1, lambda: symbol in self.alpaca.positions and self.alpaca.pay_dividend(symbol, per_share)
+            )
         return 4
 
     def act(self, symbol, announce, kept=0, other=None, shares=0, cash=0, prepare=lambda: None):
@@ -232,7 +246,11 @@ class Walk:
         buyers = [name for name in self.alive if self.busy.get(name, 0) < self.today and name != symbol]
         for_cash = self.today < FIRST + 20 or not self.truth.main  # later, the user has their turn
         buyer = self.pick.choice(buyers) if buyers and (not for_cash or self.pick.random() < 0.6) else None
-        cash = 0 if buyer and (not for_cash or self.pick.random() < 0.3) else round(last * (0.4 if buyer else 1.1), 2)
+        cash = (
+            0
+            if buyer and (not for_cash or self.pick.random() < 0.3)
+            else round(last * (0.4 if buyer else 1.1), 2)
+        )
         shares = round((1.1 * last - cash) / float(self.vendor.column(buyer)[ex]), 3) if buyer else 0
         self.busy[buyer], self.unsettled_until = (
             self.today + 10,
@@ -272,12 +290,12 @@ class Walk:
             kind, symbol = pick.choice(["purchase", "sale", "short", "transfer"]), pick.choice(self.alive)
             held = float(alpaca.positions.get(symbol, 0))
             if kind == "transfer":
-                amount = pick.choice([8_000, -3_000])
+                amount = pick.choice([80_000, -30_000])
                 alpaca.deposit(amount)
                 truth.cash[USER] += amount
             else:
                 symbol = "SHORT" if kind == "short" else symbol
-                shares = int(pick.choice([1_000, 3_000, 20_000]) / closes[symbol]) or 1
+                shares = int(pick.choice([10_000, 30_000, 200_000]) / closes[symbol]) or 1
                 if kind != "purchase":
                     shares = (
                         -int(held * 0.7)
@@ -310,11 +328,11 @@ class Walk:
         return worst
 
 
-@pytest.mark.parametrize("kind", [SimulatorRig, AlpacaRig])
+@pytest.mark.parametrize("kind", [SimulatorRig, AlpacaRig, SharedRig])
 def test_once_all_is_corrected_and_listed_the_record_is_the_truth(kind, tmp_path):
     events, worst = Counter(), 0
     for seed in count(int(os.environ.get("WALK_SEED", 0))):
-        with kind(tmp_path / f"home{seed}", {}, cadence="weekly", min_trade=400) as rig:
+        with kind(tmp_path / f"home{seed}", {}, **SETTINGS) as rig:
             print(f"seed {seed}", end="\r")
             walk = Walk(rig, seed, **LONG if "WALK_EVENTS" in os.environ else SHORT).run()
             events, worst = events + walk.events, max(worst, walk.check())
