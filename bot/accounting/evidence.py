@@ -20,6 +20,7 @@ from bot.accounting import basis
 from bot.accounting.basis import SAME, SAME_EVENT, Anchor, is_nearer
 from bot.accounting.books import Books
 from bot.accounting.derivation import EARLY
+from bot.accounting.matching import WINDOW, is_same_event, replaces, with_adjustment
 from broker.base import ZERO, Broker, CorporateAction, Position
 from storage.ledger.records import Entry
 from storage.market.market import Market
@@ -27,7 +28,6 @@ from storage.market.symbols import KNOWN
 
 GONE_AFTER = 10  # sessions without a bar
 ANCHOR_LIFE = timedelta(days=365)
-WINDOW = timedelta(days=45)
 ADJUSTED_WITHIN = timedelta(days=20)  # a vendor that adjusts for a spin-off has done so by then
 MOST_SPLITS = 6  # of one stock in 30 sessions, that are weighed against each other
 _ACTIONS = TypeAdapter(list[CorporateAction])
@@ -96,11 +96,11 @@ class Evidence:
                 self._newly_anchored.add(symbol)
                 factor = self._first_factor(symbol, own)
                 kept[symbol] = {day: close * factor for day, close in closes.items()}
-            elif all(action.day <= min(closes) for action in own):
-                # Only while all of the rescaling is accounted for, or an error would be built in.
-                own = list({action.key: action for action in reversed(own)}.values())
-                if self._unexplained(market.columns[symbol], kept[symbol], own) == 1:
-                    kept[symbol] = closes
+            elif not any(min(closes) < action.day <= max(closes) for action in own):
+                once = {action.key: action for action in reversed(own)}.values()
+                factors = basis.price_factors(market, market.columns[symbol], kept[symbol], once)
+                factor = float(factors[market.rows_through(max(closes)) - 1])
+                kept[symbol] = {day: close * factor for day, close in closes.items()}
         return kept
 
     def confirm(
@@ -129,21 +129,21 @@ class Evidence:
         ):
             for action in sorted(candidates, key=lambda a: (a.day, self._misfit(a, anchor, found))):
                 if action.day < self._start or any(
-                    _is_same_event(action, other, listed)
-                    or (action in guesses and other.key not in known and _replaces(other, action))
+                    is_same_event(action, other, listed)
+                    or (action in guesses and other.key not in known and replaces(other, action))
                     for other in found
                 ):
                     continue
                 later = _later_ratios(action, others)
                 if self._happened(action, anchor, found, later, action in recent):
-                    found.append(_with_adjustment(action, earlier, vendors, guesses, listed))
+                    found.append(with_adjustment(action, earlier, vendors, guesses, listed))
         found = self._learn_adjustment(symbol, anchor, found)
         return found + self._unlisted(symbol, anchor, found)
 
     def _learn_adjustment(
         self, symbol: str, anchor: Anchor | None, found: list[CorporateAction]
     ) -> list[CorporateAction]:
-        """A rescaling that follows a spin-off, and that nothing else explains, is the vendor's answer to it."""
+        """A rescaling that follows a spin-off, and that nothing else explains, is the vendor's for it."""
         market, fresh = self._market, self._start + WINDOW - ADJUSTED_WITHIN
         spin_offs = [a for a in found if a.kind == "spin_off" and not a.adjustment and a.day >= fresh]
         if market is None or symbol not in market.columns or not spin_offs:
@@ -161,7 +161,7 @@ class Evidence:
         later: Sequence[float],
         known: bool,
     ) -> bool:
-        """`later` are the ratios of the splits that may have followed. What is `known` was confirmed before."""
+        """`later` are the ratios of the splits that may have followed. A `known` action was confirmed."""
         symbol, other, begun = action.symbol, action.new_symbol, action.day <= self._today
         if action.kind == "split":
             return self._quantity_fits(action) or (
@@ -335,43 +335,6 @@ class Evidence:
             asked = {symbol, *filter(None, self._entries), *self._positions} - self._quotes.keys()
             self._quotes |= dict.fromkeys(asked) | self._broker.prices(asked)
         return float(price) if (price := self._quotes[symbol]) else None
-
-
-def _is_same_event(
-    action: CorporateAction, other: CorporateAction, listed: Sequence[CorporateAction]
-) -> bool:
-    if not action.ratio or not other.ratio:  # a stock goes only once, but it may split on its last day
-        return not action.ratio and not other.ratio and abs(action.day - other.day) <= WINDOW
-    if action.new_symbol != other.new_symbol and (action in listed or action.kind == other.kind):
-        return False
-    return abs(action.day - other.day) <= SAME_EVENT
-
-
-def _replaces(listing: CorporateAction, guess: CorporateAction) -> bool:
-    """A split that was inferred is dated as late as it can be, and gives way to news of the same event."""
-    is_alike = (
-        listing.kind == "spin_off"
-        and guess.ratio > 1
-        or abs(listing.ratio - guess.ratio) <= guess.ratio / 100
-    )
-    return is_alike and -SAME_EVENT <= guess.day - listing.day <= WINDOW
-
-
-def _with_adjustment(
-    action: CorporateAction,
-    earlier: Sequence[CorporateAction],
-    vendors: Sequence[CorporateAction],
-    guesses: Sequence[CorporateAction],
-    listed: Sequence[CorporateAction],
-) -> CorporateAction:
-    """A vendor that adjusts for a spin-off calls it a split, and so does a guess from its prices."""
-    if action.kind != "spin_off":
-        return action
-    told = [v for v in vendors if abs(v.day - action.day) <= SAME_EVENT and v not in listed]
-    before = [a for a in earlier if a.key == action.key]
-    guessed = [] if before else [guess for guess in guesses if _replaces(action, guess)]
-    ratios = [*(v.ratio for v in told), *(a.adjustment for a in before), *(g.ratio for g in guessed)]
-    return action._replace(adjustment=next((float(ratio) for ratio in ratios if ratio), None))
 
 
 def _later_ratios(action: CorporateAction, others: Collection[CorporateAction]) -> list[float]:

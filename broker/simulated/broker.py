@@ -229,7 +229,7 @@ class SimulatedBroker:
             raise OrderRefused("insufficient buying power", permanent=False)
 
     def _refuse_if_split(self, symbol: str, fraction: float, price: float) -> None:
-        """A leap may be a reverse split that the data does not show yet, which leaves fewer shares to sell."""
+        """A leap may be a reverse split that the data does not show yet, which leaves fewer shares."""
         low = self._market.recent_low(symbol, self._now()) if self.can.apply_actions else None
         if low and price > LEAP * low and fraction > low / price:
             raise OrderRefused("its price has leapt as in a reverse split: the sale waits", permanent=False)
