@@ -157,6 +157,22 @@ def test_nothing_is_loaded_or_written_when_all_is_current(ledger):
     assert live.judge()["expected"]["return"] != first["expected"]["return"]  # with no second backtest
 
 
+def test_portfolios_that_differ_in_sizing_share_their_data_and_keep_their_own_results(ledger):
+    lives = [
+        Live(ledger, account=f"simulated:{n}", strategy=plugin("Scorer"), top_n=n, expectation_years=1)
+        for n in (2, 6)
+    ]
+    shared = {}
+    for live in lives:
+        live.trade(end=date(2024, 10, 1))
+    lives[1].lose_data()
+    for live in lives:
+        judge_portfolio(ledger, live.portfolio.id, live.settings, live.decider, shared)
+    few, many = (read_judgement(ledger, live.portfolio) for live in lives)
+    assert few["edge"]["value"] != many["edge"]["value"]
+    assert few["expected"]["return"]["low"] != many["expected"]["return"]["low"]
+
+
 TIMER = """
 from strategies.base import Selection, Strategy
 
