@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from bot.formats import count, money, percent
 from bot.logs import redact
-from bot.reports.standing import NEW_YORK, benchmark_name
+from bot.reports.standing import NEW_YORK, benchmark_name, plain_pause
 from bot.reports.why import why_with_facts
 from storage.ledger.database import Ledger
 from storage.ledger.decisions import Decision
@@ -67,7 +67,7 @@ def compose(notice: Notice, run: Run | None, ledger: Ledger) -> Message:
     orders = _orders_of(notice, notices, ledger.orders(run.id))
     paragraphs = [
         "This is a preview: nothing was sent to the broker." if run.dry_run else "",
-        notice.text,
+        plain_pause(notice.text),
         "" if (run.skipped or "") in notice.text else run.skipped or "",
         _regime(run, decision) if decision else "",
         *(f"Fallback: {part.fallback}" for part in (decision.parts if decision else ()) if part.fallback),

@@ -19,6 +19,7 @@ from storage.ledger.outbox import Outbox
 from storage.ledger.records import MAIN, Equity, Notice, Portfolio, Run
 
 RECENT = 8  # runs, and notices
+UNREAD = {"views": (), "earlier": (), "failing": (), "trading": False}
 VENDORS = {"yahoo": "Yahoo", "alpaca": "Alpaca"}
 
 
@@ -75,9 +76,7 @@ def write_dashboard(
     write_page(
         path,
         "dashboard.html",
-        **(
-            _read(ledger, declared or {}, channels) if ledger else {"views": [], "earlier": [], "failing": []}
-        ),
+        **(_read(ledger, declared or {}, channels) if ledger else UNREAD),
         readable=ledger is not None,
         daemon=daemon,
         next_look=daemon and _next_look(daemon),
@@ -107,6 +106,7 @@ def _read(ledger: Ledger, declared: Mapping[str, Settings], channels: Collection
     return {
         "views": list(views.values()),
         "earlier": earlier,
+        "trading": any(map(standing.is_trading, statuses.values())),
         "remarks": {remark: [views[name] for name in names] for remark, names in remarks.items()},
         "comparison": charts.comparison(records) if records and len(views) > 1 else None,
         "notices": Excerpts(ledger).notices(RECENT)[::-1],
@@ -134,7 +134,7 @@ def _fill(view: View, ledger: Ledger, portfolio: Portfolio | None) -> None:
     if view.closes:
         view.figures["growth"] = charts.growth(view.record, read_cone(ledger, portfolio))
         view.figures["drawdown"] = charts.drawdown(view.record)
-    if regimes := excerpts.regimes(portfolio.id):
+    if len(regimes := excerpts.regimes(portfolio.id)) > 1:
         view.figures["regime"] = charts.regimes(regimes)
 
 
@@ -160,7 +160,7 @@ def _run(ledger: Ledger, run: Run) -> dict[str, Any]:
     """With the time of each fill, and the trades of its plan that have no order yet."""
     described, times = read_run(ledger, run), Excerpts(ledger).fill_times(run.id)
     sent = {order.symbol for order in ledger.orders(run.id) if order.plan_number == run.plan_number}
-    waiting = "planned" if run.dry_run else "waiting" if run.state in ("selling", "buying") else "not sent"
+    waiting = "planned" if run.dry_run else "waiting" if run.state in standing.WORKING else "not sent"
     unsent = [
         {"symbol": t.symbol, "side": t.side, "status": waiting, "price": t.price}
         | {"asked_value": t.amount, "asked_quantity": t.quantity, "value": None, "quantity": None}

@@ -19,6 +19,7 @@ ACCOUNTS = {
     "alpaca": "Alpaca paper account",
 }
 KINDS = {"rebalance": "rebalance", "flatten": "flatten", "split": "step around a corporate action"}
+WORKING = ("selling", "buying")
 STALE = "stale_prices"  # the key of its alert
 
 
@@ -58,8 +59,9 @@ def is_replay(status: Status) -> bool:
 
 
 def is_trading(status: Status) -> bool:
-    run = status["unfinished"]
-    return bool(run) and run["state"] in ("selling", "buying")
+    """In an outage, orders may be open with nothing moving."""
+    run, is_cut_off = status["unfinished"], any(alert["key"] == "outage:broker" for alert in status["alerts"])
+    return bool(run) and run["state"] in WORKING and not is_cut_off
 
 
 def state(status: Status) -> str:
@@ -83,6 +85,8 @@ def next_rebalance(status: Status) -> str:
         return "none"
     if status["paused"]:
         return "after resume"
+    if is_trading(status) and status["unfinished"]["kind"] == "rebalance":
+        return "under way"
     return new_york(status["next_rebalance"]) if status["next_rebalance"] else "not known yet"
 
 
@@ -94,14 +98,18 @@ def remarks(status: Status) -> list[Remark]:
             Remark("Retired", f"It was taken out of the file on {status['retired']}.{holds}", "calm")
         )
     elif reason := status["paused"]:
-        cause = reason.replace("Paused by", "You ran", 1)
         resume = "kellybot resume" if status["paused_with_all"] else command("resume", status)
-        found.append(Remark("Paused", f"{cause}. Run `{resume}` to go on."))
+        found.append(Remark("Paused", f"{plain_pause(reason)}. Run `{resume}` to go on."))
     if status["unfinished"]:
         found.append(progress(status))
     if status["stale"] and not any(alert["key"] == STALE for alert in status["alerts"]):
         found.append(old_prices(status))
     return found
+
+
+def plain_pause(text: str) -> str:
+    """A pause's reason, for after the word "paused"."""
+    return text.replace("Paused by `", "You ran `", 1)
 
 
 def shared_remarks(statuses: Mapping[str, Status]) -> dict[Remark, list[str]]:
@@ -126,6 +134,8 @@ def progress(status: Status) -> Remark:
         return Remark(
             f"{name} is under way", f"{done}, {count(run['open'], 'order')} open at the broker.", "calm"
         )
+    if run["state"] in WORKING:
+        return Remark(f"{name} is held up", f"When the broker last answered: {done}, {run['open']} open.")
     if run["state"] == "planned":
         return Remark(f"{name} is waiting", "It starts once the market is open.")
     left = f" Left for later: {some(run['left'], 10)}." if run["left"] else ""

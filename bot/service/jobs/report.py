@@ -56,8 +56,7 @@ def report(settings: Settings, trade: dict[str, Any], told: list[str], ping: boo
             try:
                 if recovered := trade["status"] not in ("failed", "starting", "busy"):
                     ledger.commit(*alerts.resolve("job", None if told else WORKING))
-                _watch_prices(ledger)
-                post_digest(ledger, datetime.now(UTC))
+                _review(ledger)
                 drawn = draw()
                 back_up_rebalance(settings, ledger)
                 if recovered and told:  # only now has all that could have been the fault worked
@@ -87,24 +86,33 @@ def report(settings: Settings, trade: dict[str, Any], told: list[str], ping: boo
     }
 
 
-def _watch_prices(ledger: Ledger) -> None:
-    """Data that has stopped growing fails no download, so nothing else would raise an alert."""
+def _review(ledger: Ledger) -> None:
+    """Writes the notices that no trade brings about: for old prices, and the weekly digest.
+
+    They go by the broker's clock as it was last read, since the host's need not agree with it.
+    """
+    looks = []
     for portfolio in ledger.named().values():
-        alerts, status = Alerts(ledger, datetime.now(UTC), portfolio.id), read_status(ledger, portfolio.id)
-        if not status["stale"]:
-            ledger.commit(*alerts.resolve(standing.STALE, "The prices are up to date again"))
-        elif not alerts.keys("outage:"):
-            remark = standing.old_prices(status)
-            ledger.commit(*alerts.open(standing.STALE, remark.title, remark.text))
+        status = read_status(ledger, portfolio.id)
+        if status["account"] and not standing.is_replay(status):
+            looks.append(status["updated"])
+            _watch_prices(ledger, status, Alerts(ledger, status["updated"], portfolio.id))
+    if looks:
+        post_digest(ledger, max(looks))
+
+
+def _watch_prices(ledger: Ledger, status: Status, alerts: Alerts) -> None:
+    """Data that has stopped growing fails no download, so nothing else would raise an alert."""
+    if not status["stale"]:
+        ledger.commit(*alerts.resolve(standing.STALE, "The prices are up to date again"))
+    elif not alerts.keys("outage:"):
+        remark = standing.old_prices(status)
+        ledger.commit(*alerts.open(standing.STALE, remark.title, remark.text))
 
 
 def _under_way(statuses: dict[str, Status]) -> str:
-    """What is being traded now, for /healthz. In an outage, orders may be open with nothing moving."""
-    remarks = {
-        name: standing.progress(status)
-        for name, status in statuses.items()
-        if standing.is_trading(status) and not any(a["key"] == "outage:broker" for a in status["alerts"])
-    }
+    """What is being traded now, for /healthz."""
+    remarks = {name: standing.progress(s) for name, s in statuses.items() if standing.is_trading(s)}
     return " ".join(f"{name}: {remark.title}. {remark.text}" for name, remark in remarks.items())
 
 

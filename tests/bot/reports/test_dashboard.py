@@ -71,7 +71,7 @@ def test_full_with_hostile_names(browser, served, ledger):
     ledger.commit(samples.account(), samples.portfolio(), samples.entry(symbol=HOSTILE))
     ledger.commit(samples.EQUITY, samples.notice(title=HOSTILE, text=HOSTILE), Pause(EVERY, HOSTILE))
     with phone(browser, served()) as page:
-        assert page.locator(".js-plotly-plot").count() == 3 and page.locator("main img").count() == 0
+        assert page.locator(".js-plotly-plot").count() == 2 and page.locator("main img").count() == 0
         assert page.inner_text("main").count(HOSTILE) >= 8 and "score 0.610" in page.inner_text("main")
 
 

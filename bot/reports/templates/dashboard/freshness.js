@@ -5,7 +5,8 @@
   const banner = document.getElementById("stale");
 
   const age = (since) => {
-    const minutes = Math.max(1, Math.round((Date.now() - since) / 60_000));
+    const minutes = (Date.now() - since) / 60_000;
+    if (minutes < 1) return "less than a minute ago";
     const [amount, unit] =
       minutes < 120 ? [minutes, "minute"] : minutes < 48 * 60 ? [minutes / 60, "hour"] : [minutes / 1440, "day"];
     return new Intl.RelativeTimeFormat("en").format(-Math.round(amount), unit);
