@@ -94,7 +94,7 @@ class Evidence:
             own = [action for action in actions if action.symbol == symbol]
             if symbol not in kept:
                 self._newly_anchored.add(symbol)
-                factor = self._first_factor(symbol, own)
+                factor = self._first_factor(symbol, own, max(closes))
                 kept[symbol] = {day: close * factor for day, close in closes.items()}
             elif not any(min(closes) < action.day <= max(closes) for action in own):
                 once = {action.key: action for action in reversed(own)}.values()
@@ -272,8 +272,8 @@ class Evidence:
         assert self._market
         return float(basis.price_factors(self._market, column, anchor, found)[-1])
 
-    def _first_factor(self, symbol: str, listed: Sequence[CorporateAction]) -> float:
-        """Tells from the price first paid whether the data is adjusted for splits that came after it."""
+    def _first_factor(self, symbol: str, listed: Sequence[CorporateAction], anchored: date) -> float:
+        """The splits since `anchored` that the data is adjusted for, as the price first paid tells."""
         assert self._market
         market, column = self._market, self._market.columns[symbol]
         for entry in self._entries[symbol]:
@@ -284,7 +284,8 @@ class Evidence:
                 later |= {a.day: float(a.ratio) for a in listed if a.kind == "split" and a.day > entry.day}
                 if len(closes := closes[closes > 0]):
                     factors = accumulate((later[day] for day in sorted(later)), mul, initial=1.0)
-                    return min(factors, key=lambda factor: abs(log(closes[-1] * factor / float(price))))
+                    misfits = [abs(log(closes[-1] * factor / float(price))) for factor in factors]
+                    return prod(later[day] for day in sorted(later)[: np.argmin(misfits)] if day > anchored)
         return 1.0
 
     def _vendors_splits(self, symbol: str) -> list[CorporateAction]:
