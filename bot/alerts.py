@@ -48,8 +48,10 @@ class Alerts:
         alert = self._journal.alerts(self._portfolio).get(key)
         if not alert:
             return []
-        recovery = [self.notice("recovery", title, f"Resolved: {alert.title}.")] if title else []
-        return [replace(alert, resolved=True), *recovery]
+        if not title:
+            return [replace(alert, resolved=True)]
+        recovery = self.notice("recovery", title, f"Resolved: {alert.title}.")
+        return [replace(alert, resolved=True), replace(recovery, portfolio=alert.portfolio)]
 
     def keys(self, prefix: str) -> list[str]:
         return [key for key in self._journal.alerts(self._portfolio) if key.startswith(prefix)]
