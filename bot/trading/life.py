@@ -18,6 +18,7 @@ from strategies.catalog import BuiltInSettings
 
 # The strategy's name and the hash of its files speak for the first two, wherever the files are kept.
 NO_NEW_VERSION = {"strategy", "weights", "starting_cash"}
+DEFAULTS = Settings.model_construct().public()
 
 
 def unclaimed_cash(tick: Tick) -> Decimal:
@@ -85,10 +86,12 @@ def _changes(last: Run, run: Run, ignored: Collection[str]) -> list[str]:
         changes.append(f"strategy: {last.strategy} to {run.strategy}")
     elif last.code_hash and last.code_hash != run.code_hash:
         changes.append("its code or its weights file changed")
+    # A run from before a setting existed had its default.
+    earlier = DEFAULTS | last.settings
     for name, now in run.settings.items():
         if (
             affects_results(name)
-            and (before := last.settings.get(name, now)) != now
+            and (before := earlier.get(name, now)) != now
             and name not in ignored
             and not _is_same_number(before, now)
         ):

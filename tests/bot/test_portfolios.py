@@ -1,5 +1,6 @@
 """Several portfolios in one home, through the commands."""
 
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
@@ -270,3 +271,13 @@ def test_the_example_that_init_writes_is_valid(cli):
     cli("init")
     assert not load_roster().declared
     assert len(load_roster({"portfolios": "portfolios.example.toml"}).portfolios) == 3
+
+
+def test_a_setting_that_the_last_run_did_not_know_had_its_default(on_simulator):
+    rig = on_simulator()
+    run = rig.rebalance({"AAPL": 0.5}).run
+    older = {name: value for name, value in run.settings.items() if name not in ("band", "cadence")}
+    rig.ledger.commit(replace(run, settings=older))
+    rig.change(cadence="weekly")
+    rig.rebalance(on="2024-04-01")
+    assert rig.ledger.named()["main"].versions[-1].changes == ["cadence: unset to weekly"]
