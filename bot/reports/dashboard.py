@@ -13,6 +13,7 @@ from bot.reports.status import Status, earlier_records, read_run, read_status, r
 from bot.reports.why import why_with_facts
 from bot.research.judgement import read_cone
 from bot.settings import Settings
+from bot.trading.runs import WORKING
 from storage.ledger.database import Ledger
 from storage.ledger.excerpts import Excerpts
 from storage.ledger.outbox import Outbox
@@ -160,7 +161,7 @@ def _run(ledger: Ledger, run: Run) -> dict[str, Any]:
     """With the time of each fill, and the trades of its plan that have no order yet."""
     described, times = read_run(ledger, run), Excerpts(ledger).fill_times(run.id)
     sent = {order.symbol for order in ledger.orders(run.id) if order.plan_number == run.plan_number}
-    waiting = "planned" if run.dry_run else "waiting" if run.state in standing.WORKING else "not sent"
+    waiting = "planned" if run.dry_run else "waiting" if run.state in WORKING else "not sent"
     unsent = [
         {"symbol": t.symbol, "side": t.side, "status": waiting, "price": t.price}
         | {"asked_value": t.amount, "asked_quantity": t.quantity, "value": None, "quantity": None}

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from bot.formats import count, percent, shares
 from bot.home import account_kind
 from bot.reports.status import Status
+from bot.trading.runs import WORKING
 from storage.ledger.records import MAIN
 from storage.wording import some
 
@@ -19,7 +20,6 @@ ACCOUNTS = {
     "alpaca": "Alpaca paper account",
 }
 KINDS = {"rebalance": "rebalance", "flatten": "flatten", "split": "step around a corporate action"}
-WORKING = ("selling", "buying")
 STALE = "stale_prices"  # the key of its alert
 
 

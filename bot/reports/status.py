@@ -182,7 +182,7 @@ def read_history(
     """Runs, dry ones too, oldest first. With no id, those of the ledger's only portfolio."""
     if not portfolio_id and (only := find_portfolio(ledger, None)):
         portfolio_id = only.id
-    return [read_run(ledger, run) for run in ledger.runs(portfolio_id, last=last)]
+    return [describe_run(*found) for found in Excerpts(ledger).history(portfolio_id, last)]
 
 
 def read_run(ledger: Ledger, run: Run) -> dict[str, Any]:

@@ -1,5 +1,6 @@
-"""The few rows of a long record that a page or a notice shows. Lists come oldest first."""
+"""What a report or a notice reads of a long record, each in few queries. Lists come oldest first."""
 
+from collections import defaultdict
 from datetime import date, datetime
 from typing import Any
 
@@ -7,8 +8,9 @@ from sqlalchemy import select
 from sqlmodel import col
 
 from storage.ledger.database import Ledger
-from storage.ledger.records import Equity, Notice, Run
-from storage.ledger.rows import plain_from
+from storage.ledger.decisions import Decision
+from storage.ledger.records import Equity, Notice, OrderRecord, Run
+from storage.ledger.rows import decision_from, plain_from
 from storage.ledger.tables import DecisionRow, EquityRow, FillRow, NoticeRow, OrderRow, RunRow
 
 
@@ -21,6 +23,23 @@ class Excerpts:
         query = select(col(RunRow.id)).filter_by(portfolio=portfolio, dry_run=False)
         found = self._rows(query.order_by(col(RunRow.number).desc()).limit(last))
         return [run for row in reversed(found) if (run := self._ledger.run(row["id"]))]
+
+    def history(
+        self, portfolio: str | None, last: int | None
+    ) -> list[tuple[Run, Decision | None, list[OrderRecord]]]:
+        """What `Ledger.runs` gives, each with its decision, less the scores, and its orders."""
+        if not (runs := self._ledger.runs(portfolio, last=last)):
+            return []
+        first = select(col(RunRow.number)).filter_by(id=runs[0].id).scalar_subquery()
+        mine = [RunRow.portfolio == portfolio] if portfolio else []
+        ids = select(col(RunRow.id)).where(col(RunRow.number) >= first, *mine)
+        found = self._rows(select(DecisionRow).where(col(DecisionRow.run_id).in_(ids)))
+        decisions, orders = {row["run_id"]: decision_from(row, []) for row in found}, defaultdict(list)
+        for row in self._rows(
+            select(OrderRow).where(col(OrderRow.run_id).in_(ids)).order_by(col(OrderRow.number))
+        ):
+            orders[row["run_id"]].append(plain_from(OrderRecord, row))
+        return [(run, decisions.get(run.id), orders[run.id]) for run in runs]
 
     def is_flattened(self, portfolio: str) -> bool:
         """Whether a flatten has replaced the last rebalance's targets."""
