@@ -24,7 +24,7 @@ from bot.reports.status import (
 )
 from bot.settings import Settings
 from storage.ledger.database import Ledger
-from storage.ledger.records import Portfolio
+from storage.ledger.records import MAIN, Portfolio
 
 NOTHING_YET = "Nothing has been traded yet. Try `kellybot rebalance --dry-run`, or `kellybot demo`."
 
@@ -52,9 +52,9 @@ def status(
 
 
 def _one_status(ledger: Ledger, settings: Settings, name: str | None, account: str | None) -> Status:
-    name, declared = name and name.lower(), declared_in(settings)
-    if name in declared and name not in ledger.named() and not account:
-        return read_statuses(ledger, {name: declared[name]})[name]
+    wanted, declared = (name or MAIN).lower(), declared_in(settings)
+    if wanted in declared and wanted not in ledger.named() and not account:
+        return read_statuses(ledger, {wanted: declared[wanted]})[wanted]
     found = find_portfolio(ledger, name, account)
     return read_status(ledger, found.id if found else None)
 
@@ -243,6 +243,8 @@ def _show_returns(status: Status) -> None:
     unpaid = f" ({whole} with unpaid dividends)" if whole != ours else ""
     benchmark, fall = standing.benchmark_name(status["benchmark"]), percent(-status["drawdown"])
     say(f"Return to {status['valued_on']}: {ours}{unpaid}; {benchmark} {theirs}; {fall} below the peak")
+    if why := standing.unpaid_dividends(status):
+        say(why)
 
 
 def _show_versions(versions: Sequence[dict[str, Any]]) -> None:

@@ -20,7 +20,7 @@ from storage.ledger.outbox import Outbox
 from storage.ledger.records import MAIN, Equity, Notice, Portfolio, Run
 
 RECENT = 8  # runs, and notices
-UNREAD = {"views": (), "earlier": (), "failing": (), "trading": False}
+UNREAD = {"views": (), "earlier": (), "failing": (), "trading": False, "is_live": True}
 VENDORS = {"yahoo": "Yahoo", "alpaca": "Alpaca"}
 
 
@@ -107,6 +107,7 @@ def _read(ledger: Ledger, declared: Mapping[str, Settings], channels: Collection
     return {
         "views": list(views.values()),
         "earlier": earlier,
+        "is_live": not all(map(standing.is_replay, statuses.values())),
         "trading": any(map(standing.is_trading, statuses.values())),
         "remarks": {remark: [views[name] for name in names] for remark, names in remarks.items()},
         "comparison": charts.comparison(records) if records and len(views) > 1 else None,

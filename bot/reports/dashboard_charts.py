@@ -61,7 +61,7 @@ def regimes(probabilities: Mapping[date, Mapping[str, float]]) -> Figure:
     figure = _figure(bars, 186)
     figure["layout"]["barmode"] = "stack"
     if len(days) < FEW_DAYS:
-        figure["layout"]["xaxis"] = {"type": "category", "nticks": 4}
+        figure["layout"]["xaxis"] = {"type": "category", "nticks": 3}
     return figure
 
 

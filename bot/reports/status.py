@@ -23,6 +23,7 @@ from storage.ledger.records import (
     AccountState,
     Balance,
     Equity,
+    Notice,
     OrderRecord,
     Portfolio,
     Run,
@@ -71,6 +72,7 @@ def read_statuses(ledger: Ledger, declared: Mapping[str, Settings]) -> dict[str,
                 EVERY, name, "", strategy=str(settings.strategy), benchmark=settings.benchmark
             )
             statuses[name] = _status(ledger, planned, None)
+        statuses[name]["strategy"] = statuses[name]["strategy"] or str(settings.strategy)
     return dict(sorted(statuses.items(), key=lambda item: bool(item[1]["retired"])))
 
 
@@ -93,7 +95,7 @@ def earlier_records(ledger: Ledger) -> list[Portfolio]:
 
 def _status(ledger: Ledger, portfolio: Portfolio, run: Run | None) -> Status:
     """The keys that it has even before its account is known."""
-    pause, alerts = ledger.pause(portfolio.id), ledger.alerts(portfolio.id).values()
+    pause, alerts = ledger.pause(portfolio.id), _alerts(ledger, portfolio)
     settings = run.settings if run else {}  # all that a record of release 0.1.0 says of what it trades
     return {
         "portfolio": portfolio.name,
@@ -113,6 +115,24 @@ def _status(ledger: Ledger, portfolio: Portfolio, run: Run | None) -> Status:
         "unfinished": None,
         "holdings": [],
     } | read_judgement(ledger, portfolio)
+
+
+def _alerts(ledger: Ledger, portfolio: Portfolio) -> list[Notice]:
+    """Its own and the home's. The home keeps the failure of a portfolio that never came to have a record."""
+    owners = {portfolio.id, None}
+    alerts = ledger.active_alerts()
+    if not portfolio.account:  # a dry run raises alerts for a portfolio that it does not record
+        owners |= {alert.portfolio for alert in alerts} - {other.id for other in ledger.portfolios()}
+    return [
+        alert
+        for alert in alerts
+        if alert.portfolio in owners
+        and (
+            alert.portfolio
+            or not str(alert.key).startswith("failed:")
+            or alert.key == f"failed:{portfolio.name}"
+        )
+    ]
 
 
 def _is_stale(portfolio: Portfolio, state: AccountState, last: Equity | None) -> bool:

@@ -78,7 +78,7 @@ class Excerpts:
         """The `last` so many of a portfolio and the whole home, or of all."""
         owner = col(NoticeRow.portfolio)
         query = select(NoticeRow).where(*([(owner == portfolio) | owner.is_(None)] if portfolio else []))
-        found = self._rows(query.order_by(col(NoticeRow.number).desc()).limit(last))
+        found = self._rows(query.order_by(col(NoticeRow.at).desc(), col(NoticeRow.number).desc()).limit(last))
         return [plain_from(Notice, row) for row in reversed(found)]
 
     def notices_of(self, run_id: str) -> list[Notice]:

@@ -17,6 +17,7 @@ from bot.service.web import render_metrics
 from bot.settings import load_settings
 from bot.trading.manual import start_flatten
 from storage.ledger.records import EVERY, Pause, Version
+from storage.market.synthetic import InMemory
 from tests.bot.reports.pages import charts_of, text_of
 from tests.fakes.alpaca import NEVER, Fill
 from tests.rig import steady_market
@@ -77,6 +78,18 @@ def test_the_page_compares_them_marks_versions_and_says_a_common_pause_once(cli,
     ]
 
 
+def test_a_portfolio_that_fails_before_it_has_a_record_alarms_no_other(cli, two):
+    Path("portfolios.toml").write_text('[trend]\n[plain]\n[new]\nstrategy = "equal"\n')
+    two.commit(samples.notice(key="failed:new"))
+    found = cli("status", "--json").json["portfolios"]
+    assert {name: len(status["alerts"]) for name, status in found.items()} == {
+        "trend": 0,
+        "plain": 0,
+        "new": 1,
+    }
+    assert cli("status", "--portfolio", "new", "--json").json["strategy"] == "equal"
+
+
 def test_metrics_are_labelled_by_portfolio(two):
     metrics = render_metrics(State(report=report(load_settings(), CLOSED, [], ping=False))).decode()
     assert 'kellybot_equity_dollars{portfolio="trend"} 1200.0' in metrics
@@ -113,7 +126,7 @@ def test_old_prices_raise_an_alert_that_ends_with_them(on_alpaca):
     assert len(rig.alerts) == 1 and "Total return +0.0% to the close of 2024-03-05" in text
     assert "Equity $105,000.00 0.0% in cash, as of 2024-03-21 10:00" in text
 
-    rig.source = type(rig.source)(steady_market())
+    rig.source = InMemory(steady_market())
     rig.rebalance()
     report(rig.settings, CLOSED, [], ping=False)
     assert not rig.alerts

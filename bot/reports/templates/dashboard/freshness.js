@@ -1,7 +1,7 @@
 // A page that the daemon serves follows it, and says when it stops answering. A saved one says how old it is.
 {
   const POLL = 5_000, PATIENCE = 15_000, FRESH = 45_000; // milliseconds
-  const { drawn } = document.currentScript.dataset;
+  const { drawn, daemon } = document.currentScript.dataset;
   const banner = document.getElementById("stale");
 
   const age = (since) => {
@@ -39,5 +39,5 @@
     }
     setTimeout(watchAge, POLL);
   };
-  location.protocol.startsWith("http") ? setTimeout(followDaemon, POLL) : watchAge();
+  daemon !== undefined && location.protocol.startsWith("http") ? setTimeout(followDaemon, POLL) : watchAge();
 }
