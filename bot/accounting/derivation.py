@@ -111,7 +111,8 @@ class _Replay:
                 self._changes[entry.symbol][entry.day] += entry.shares if entry.symbol else entry.cash
         symbols = _symbols(recent, actions)
         self._held = {symbol: defaultdict(Decimal, books.holders(symbol)) for symbol in symbols}
-        self._looked = sorted({e.day for e in facts.window if e.kind in ("trade", "unexplained")})
+        own = (e for e in facts.window if not e.source.startswith("order/"))  # not another copy's trades
+        self._looked = sorted({e.day for e in own if e.kind in ("trade", "unexplained")})
         self._facts = []
         for entry in facts.window:
             if entry.shares and entry.symbol in symbols:
