@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
-from functools import partial
+from functools import cached_property, partial
 from hashlib import sha256
+from time import perf_counter
 from types import MappingProxyType
 from typing import Any, NamedTuple, cast
 
@@ -32,6 +33,7 @@ from strategies.sizing import size
 from strategies.weights import Weights
 
 HINDSIGHT = timedelta(days=45)  # loaded past a run's end, to tell a gap in the bars from a delisting
+QUICK = 0.02  # seconds: so short a choice is mostly Python, which threads only slow down
 HOLDING = "its strategy asked for no trade"
 
 
@@ -76,6 +78,7 @@ class Decider:
         schedules = [a.strategy.dates for a in allocations if isinstance(a.strategy, Weights)]
         self.dates: list[date] = sorted(set().union(*schedules))
         self._banned = {name for symbol in settings.excluded_symbols for name in KNOWN.names(symbol)}
+        self.reads_weights = bool(self._banned) or any(a.strategy.uses_previous for a in allocations)
         self._memo = {} if memo is None else memo
         self._keys = {
             a.name: (
@@ -131,6 +134,10 @@ class Decider:
 
     def journalled(self) -> dict[str, Any]:
         """What tells this version of the strategy from another: its name, its settings and its code."""
+        return dict(self._version)
+
+    @cached_property
+    def _version(self) -> dict[str, Any]:
         settings = self.settings.public()
         for allocation in self.allocations:
             for name, value in public_values(allocation.strategy.settings).items():
@@ -159,11 +166,14 @@ class Decider:
                     if self._choice(allocation, *pair, None, {}).selection.state is not None:
                         ahead.pop(name, None)
 
-        pool = ThreadPoolExecutor(workers)
+        started = perf_counter()
+        for pair in dates[:1]:  # it shows whether the strategy keeps a state, and how long it takes
+            choose(pair)
+            done()
+        pool, is_quick = ThreadPoolExecutor(workers), perf_counter() - started < QUICK
         try:
-            for batch in (dates[:1], dates[1:]):  # the first shows whether the strategy keeps a state
-                for _ in pool.map(choose, batch):
-                    done()
+            for _ in (map if is_quick else pool.map)(choose, dates[1:]):
+                done()
         finally:
             pool.shutdown(cancel_futures=True)
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, timedelta
 from typing import NamedTuple
 
 from bot.decision.decider import Decider
@@ -13,6 +13,7 @@ from bot.simulation.market import SimulatedMarket, build_simulator
 from bot.trading import schedule
 from bot.trading.runner import Outcome
 from bot.trading.schedule import AFTER_CLOSE
+from bot.trading.tick import NO_LAG
 from bot.trading.trader import Trader
 from broker.base import Session
 from storage.ledger.journal import MemoryJournal
@@ -20,6 +21,7 @@ from storage.market.market import Progress
 
 DECISION_WEIGHT = 50  # in sessions, for the progress bar
 ACCOUNT = "backtest"
+LAG = timedelta(days=28)  # less than the 30 sessions that the trading path keeps open
 
 
 def run_history(
@@ -35,7 +37,8 @@ def run_history(
     """Returns the outcome of each session that had trading to do.
 
     With `daily`, the trader wakes as the daemon does, at each trade time and after each close. Without, it
-    wakes only to trade, and records the closes in between as it does after downtime, to the same effect.
+    wakes only to trade, and records the closes in between as it does after downtime, to the same effect: a
+    month of them at a time, unless the strategy or the drawdown halt reads them.
     """
     sessions = trader.broker.sessions(start, end)
     if not sessions:
@@ -53,6 +56,8 @@ def run_history(
     if isinstance(trader.decider, Decider):
         trader.decider.prepare(dates, workers or os.cpu_count() or 1, lambda: report(DECISION_WEIGHT))
     outcomes, planned, idle = {}, {day for _, day in dates}, True
+    if not (daily or trader.settings.drawdown_halt or trader.decider.reads_weights):
+        trader.lag = LAG
     for session in sessions:
         if daily or session.day in planned or not idle or not trader.broker.can.apply_actions:
             clock.now = max(clock.now, schedule.trading_starts(session, trader.settings.trade_time))
@@ -61,7 +66,7 @@ def run_history(
             if outcome.status != "not_due":
                 outcomes[session.day] = outcome
         if daily or session is sessions[-1]:
-            clock.now = max(clock.now, session.close + AFTER_CLOSE)
+            clock.now, trader.lag = max(clock.now, session.close + AFTER_CLOSE), NO_LAG
             trader.finish(clock.sleep)
         report()
     return outcomes

@@ -42,10 +42,12 @@ class Execution:
                 self._books.add(self._books.transfer(run.portfolio, today, -freed))
                 trades = fit_buys(run.trades, self._free_cash(), self.manager.broker.fee_rate, self.min_trade)
                 self.run = moved(run, "buying", trades=trades, surplus=run.surplus - freed)
-                self._books.commit(self.run)
+                self.manager.commit(self.run)
             return self.run.state == "buying" and self._buy()
         except _Paused:
             return False
+        finally:
+            self.manager.commit()
 
     def unfinished(self) -> list[str]:
         """Symbols that a later plan should trade. An unfinished sale leaves every buy short of cash."""
@@ -145,7 +147,7 @@ class Execution:
     def _remark(self, trade: PlannedTrade, note: str) -> None:
         if self.run.notes.get(trade.symbol) != note:
             self.run = replace(self.run, notes=self.run.notes | {trade.symbol: note})
-            self._books.commit(self.run)
+            self.manager.commit(self.run)
 
     def _heed_pause(self) -> None:
         pause = self.manager.journal.pause(self.run.portfolio)
@@ -162,9 +164,10 @@ class Execution:
         return orders[-1] if orders and orders[-1].status == "intent" else None
 
     def _shares_left(self, trade: PlannedTrade) -> Decimal:
-        return (trade.quantity or ZERO) - sum(
-            [order.filled_quantity for order in self._orders[trade.symbol]], ZERO
-        )
+        left = trade.quantity or ZERO
+        for order in self._orders[trade.symbol]:
+            left -= order.filled_quantity
+        return left
 
     def _is_settled(self, trade: PlannedTrade) -> bool:
         orders = self._orders[trade.symbol]

@@ -10,7 +10,7 @@ from bot.accounting.books import Books
 from bot.accounting.halts import PREFIX
 from bot.alerts import Alerts
 from broker.base import ZERO, Broker, Order, OrderRefused, OrderRequest
-from storage.ledger.records import LIVE_ORDERS, Entry, Fill, OrderRecord
+from storage.ledger.records import LIVE_ORDERS, Entry, Fill, OrderRecord, Record
 from storage.market.calendar import local_day
 
 log = logging.getLogger(__name__)
@@ -41,6 +41,13 @@ class OrderManager:
         self.live = {key: record for key, record in unsettled.items() if record.status in LIVE_ORDERS}
         self._abandoned = {key: record for key, record in unsettled.items() if key not in self.live}
         self.just_filled: set[str] = set()
+        self._replies: list[Record] = []  # what the broker has said since the last commit
+
+    def commit(self, *records: Record) -> None:
+        """The records, with the replies so far and their entries. A crash before it loses nothing, as the
+        broker says the same again."""
+        replies, self._replies = self._replies, []
+        self.books.commit(*replies, *records)
 
     def refresh(self, since: datetime, first_open: date) -> list[Order]:
         """Record the broker's fills and statuses. Returns its orders from `since` on that the journal lacks.
@@ -60,9 +67,11 @@ class OrderManager:
             elif record.status in TRANSITIONS:
                 unlisted.pop(order.client_id, None)
                 self._update(record, order, first_open)
+        self.commit()
         for record in unlisted.values():
             if record.status in TRANSITIONS and (found := self.broker.find(record.client_id)):
                 self._update(record, found, first_open)
+                self.commit()
         return foreign
 
     def give_up(self, sent_before: datetime, alerts: Alerts) -> None:
@@ -73,13 +82,16 @@ class OrderManager:
             text = (
                 "Its session has ended, and the broker has not closed it. A late fill would still be booked."
             )
-            self.books.commit(record, *([alerts.notice("info", title, text)] if record.broker_id else []))
+            self.commit(record, *([alerts.notice("info", title, text)] if record.broker_id else []))
             self._abandoned[record.client_id] = record
 
     def send(self, record: OrderRecord) -> None:
-        """Also resends an intent: if the first request did arrive, its id admits no second order."""
+        """Commits the intent and sends it. The reply goes with the next commit, which the caller must make.
+
+        Also resends an intent: if the first request did arrive, its id admits no second order.
+        """
         record.sent_at, record.sends = self.now, record.sends + 1
-        self.books.commit(record)
+        self.commit(record)
         self.live[record.client_id] = record
         request = OrderRequest(
             record.client_id, record.symbol, record.side, record.quantity, record.notional, record.limit_price
@@ -97,6 +109,7 @@ class OrderManager:
                 self.broker.cancel(record.broker_id)
                 if found := self.broker.find(record.client_id):
                     self._update(record, found)
+                    self.commit()
             elif self.now - record.sent_at >= IN_FLIGHT:
                 self._close(record, "unsent")
 
@@ -109,7 +122,7 @@ class OrderManager:
 
     def _close(self, record: OrderRecord, status: str) -> None:
         self._move(record, status)
-        self.books.commit(record)
+        self.commit(record)
 
     def _move(self, record: OrderRecord, status: str) -> None:
         assert status in TRANSITIONS[record.status], f"{record.client_id}: {record.status} to {status}"
@@ -127,8 +140,8 @@ class OrderManager:
             return
         record.broker_id = order.id
         self._move(record, status)
+        self._replies.append(record)
         if gained <= 0:
-            self.books.commit(record)
             return
         value, fee = order.filled_value - record.filled_value, order.fee - record.fee
         record.filled_quantity, record.filled_value, record.fee = (
@@ -137,19 +150,19 @@ class OrderManager:
             order.fee,
         )
         # A day order fills in its own session, however late the bot hears of it.
-        at = self.now if local_day(record.sent_at) == self._today else record.sent_at
-        at = order.filled_at if was_abandoned and order.filled_at else at
+        at = order.filled_at if was_abandoned and order.filled_at else record.sent_at
+        day = self._today if at == self.now else local_day(at)
+        at = self.now if day == self._today and not (was_abandoned and order.filled_at) else at
         name, symbol, day = (
-            f"{record.client_id}@{order.filled_quantity}",
+            f"{record.client_id}@{order.filled_quantity!s}",
             record.symbol,
-            max(local_day(at), first_open),
+            max(day, first_open),
         )
         shares, cash = (gained, -value - fee) if record.side == "buy" else (-gained, value - fee)
         self.just_filled.add(symbol)
         self.books.add([Entry(record.account, record.portfolio, day, "trade", symbol, shares, cash, name)])
-        self.books.commit(
-            record,
-            Fill(name, record.client_id, record.portfolio, at, symbol, record.side, gained, value, fee),
+        self._replies.append(
+            Fill(name, record.client_id, record.portfolio, at, symbol, record.side, gained, value, fee)
         )
 
 

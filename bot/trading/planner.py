@@ -78,9 +78,12 @@ class Planner:
 
     def plan(self, run: Run) -> Plan:
         """The run's trades for this session, from the holdings and prices of now."""
-        tick, settings, portfolio = self.tick, self.settings, self.tick.portfolio
+        tick, settings = self.tick, self.settings
         symbols, is_first = {*run.targets, *self.holdings}, run.kind == "rebalance" and not run.plan_number
         prices = self._prices(symbols)
+        if self.holdings.keys() - prices.keys():
+            tick.value_waiting_closes()
+        portfolio = tick.portfolio
         known = (
             portfolio.closes | portfolio.prices | {symbol: float(price) for symbol, price in prices.items()}
         )

@@ -142,7 +142,8 @@ class Runner:
 
     def _conclude(self, execution: Execution) -> Outcome:
         tick, run = self.tick, execution.run
-        if halt := tick.synchronise():
+        # Where only the bot trades, its own fills are all that can have happened since the tick began.
+        if (tick.broker.can.serve_others or not tick.reconciled) and (halt := tick.synchronise()):
             return self.stop("halted", halt)
         unfinished, notes, frozen, portfolio = (
             execution.unfinished(),
@@ -188,5 +189,7 @@ class Runner:
             notices += alerts.open(f"frozen:{symbol}", f"{symbol} is frozen: {why}", advice)
         for key in alerts.keys("frozen:") if run.kind != "split" else ():
             if (symbol := key.removeprefix("frozen:")) not in frozen:
-                notices += alerts.resolve(key, f"{symbol} is no longer frozen")
+                notices += alerts.resolve(
+                    key, f"{symbol} is no longer frozen" if symbol in holdings else None
+                )
         return notices

@@ -38,7 +38,7 @@ from storage.ledger.records import (
 from storage.market.calendar import local_day
 from storage.market.market import Market
 
-DAY = timedelta(days=1)
+DAY, NO_LAG = timedelta(days=1), timedelta(0)
 
 
 def unused(wanted: str, taken: Collection[str]) -> str:
@@ -60,6 +60,7 @@ class Context:
     settings: Settings
     name: str = MAIN
     formerly: str = ""  # the name whose record it takes over
+    lag: timedelta = NO_LAG  # how long new closes may wait to be valued, while nothing reads them
     valued_on: Market | None = None  # the data that the open closes were last valued with
     misscaled: Mapping[str, Anchor] = field(default_factory=dict)  # in that data
 
@@ -121,7 +122,8 @@ class Tick:
     def new_run(
         self, kind: RunKind, targets: dict[str, float], period: Period | None = None, **rest: Any
     ) -> Run:
-        period, rest = period or Period(self.today, self.today), {"settings": self.settings.public()} | rest
+        period = period or Period(self.today, self.today)
+        rest["settings"] = rest.get("settings") or self.settings.public()
         return Run(token_hex(4), self.state.id, self.portfolio.id, kind, period, self.now, targets, **rest)
 
     def look(self) -> tuple[Account, list[Order]]:
@@ -172,13 +174,18 @@ class Tick:
             notices += self.alerts.resolve(key, "The halt is over")
         for key in self.alerts.keys("frozen:"):
             notices += [] if key.removeprefix("frozen:") in self.balance.shares else self.alerts.resolve(key)
-        self.commit(self.state, *notices, *self._value())
+        self.commit(self.state, *notices, *self._value(self.context.lag))
         self.reconciled = True
         return None
 
-    def _value(self) -> list[Record]:
+    def value_waiting_closes(self) -> None:
+        """For a reader of the portfolio's closes, if they are allowed to lag."""
+        if self.context.lag:
+            self.commit(*self._value(NO_LAG))
+
+    def _value(self, lag: timedelta) -> list[Record]:
         """The new closes, those that have changed, and what follows from them."""
-        portfolio, held, old = self.portfolio, self.balance.shares, self._open_closes()
+        portfolio, held, old = self.portfolio, self.balance.shares, self._open_closes(lag)
         records: list[Record] = []
         if old is not None:
             base, stored = old
@@ -224,7 +231,7 @@ class Tick:
             self.context.misscaled = misscaled(market, cast(Simulator, self.broker).anchors(), self.actions)
         return self.context.misscaled
 
-    def _open_closes(self) -> tuple[Equity | None, list[Equity]] | None:
+    def _open_closes(self, lag: timedelta) -> tuple[Equity | None, list[Equity]] | None:
         """The last close that stands, and those after it that must be valued again. None if all are done."""
         if not self.portfolio.started or self.portfolio.started > self.as_of:
             return None
@@ -233,7 +240,7 @@ class Tick:
         # While the data is the same, only entries that are dated back can change a close.
         if stored and self.broker.can.apply_actions and self.context.valued_on is self.market((), self.as_of):
             first = max(first, min([stored[-1].day + DAY, *(entry.day for entry in self.books.added)]))
-            if first > self.as_of:
+            if first > self.as_of or first > max(stored[-1].day, self.as_of - lag):
                 return None
         standing = [row for row in stored if row.day < first]
         return standing[-1] if standing else None, stored[len(standing) :]

@@ -140,7 +140,11 @@ class MemoryJournal:
     def _add_entry(self, entry: Entry) -> None:
         if (key := entry.key) not in self._keys:
             self._keys.add(key)
-            insort(self._entries["trade" if entry.kind == "trade" else "other"], entry, key=DAY)
+            entries = self._entries["trade" if entry.kind == "trade" else "other"]
+            if entries and entry.day < entries[-1].day:
+                insort(entries, entry, key=DAY)
+            else:
+                entries.append(entry)
             self._balances[entry.portfolio].add(entry)
 
     def _put_run(self, run: Run) -> None:
@@ -194,11 +198,7 @@ class MemoryJournal:
         return dict(self._alerts)
 
     def pause(self, portfolio: str | None = None) -> Pause | None:
-        return next(
-            (
-                p
-                for p in reversed(self._pauses.values())
-                if portfolio in (None, p.portfolio) or p.portfolio == EVERY
-            ),
-            None,
-        )
+        for pause in reversed(self._pauses.values()):
+            if portfolio in (None, pause.portfolio) or pause.portfolio == EVERY:
+                return pause
+        return None
