@@ -163,7 +163,12 @@ def sweep(
 
 
 def explain(
-    symbol: str, run: Day | None = None, *, settings: Settings | None = None, **changes: Any
+    symbol: str,
+    run: Day | None = None,
+    *,
+    portfolio: str | None = None,
+    settings: Settings | None = None,
+    **changes: Any,
 ) -> dict[str, Any]:
     """Why a rebalance did or did not hold `symbol`. `run` is an id or a day; by default, the last."""
 
@@ -171,7 +176,7 @@ def explain(
     from bot.reports.explain import explain_symbol
 
     with open_ledger(_settings(settings, changes)) as ledger:
-        return explain_symbol(ledger, symbol, str(_day(run)) if isinstance(run, date) else run)
+        return explain_symbol(ledger, symbol, str(_day(run)) if isinstance(run, date) else run, portfolio)
 
 
 def compare(
