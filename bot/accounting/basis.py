@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from itertools import islice
 from math import log, prod
 from statistics import median
 
@@ -27,11 +28,12 @@ def take_anchors(market: Market, symbols: Iterable[str], day: date) -> dict[str,
     """Closes from before the sessions up to `day` that are open to correction, or a stock's first."""
     stop, anchors = market.rows_through(day), {}
     first = max(stop - OPEN_SESSIONS - ANCHOR_BARS, 0)
+    days = market.days[first:stop]
     for symbol in symbols:
         if (column := market.columns.get(symbol)) is not None:
-            rows = (first + np.flatnonzero(market.close[first:stop, column] > 0)[:ANCHOR_BARS]).tolist()
-            if rows:
-                anchors[symbol] = {market.days[row]: market.close.item(row, column) for row in rows}
+            bars = zip(days, market.close[first:stop, column].tolist(), strict=True)
+            if anchor := dict(islice((bar for bar in bars if bar[1] > 0), ANCHOR_BARS)):
+                anchors[symbol] = anchor
     return anchors
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from copy import copy
 from datetime import date, timedelta
 from decimal import Decimal
+from functools import cache
 
 from broker.base import ZERO
 from storage.ledger.journal import Journal
@@ -16,6 +17,7 @@ OPEN_SESSIONS = 30  # news is booked anew, and closes are valued again, this far
 ALL_REVISIONS = timedelta(days=120)  # the entries of one source lie within this of each other
 
 
+@cache
 def window_start(last_close: date) -> date:
     """The first of the sessions up to `last_close` that are still open to correction."""
     return calendar.sessions(last_close - timedelta(days=2 * OPEN_SESSIONS), last_close)[-OPEN_SESSIONS:][0][

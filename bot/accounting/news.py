@@ -28,7 +28,8 @@ def account_notices(
     notices, alerts = [], alerts_of(portfolio)
     for owner in {entry.portfolio for entry in new if entry.kind in ("hand_sale", "lost")} - {USER}:
         notices += _sales(books, [entry for entry in new if entry.portfolio == owner], alerts_of(owner))
-    for action in actions:
+    sources = {entry.source for entry in new}
+    for action in (action for action in actions if action.key in sources):
         for owner in {entry.portfolio for entry in new if entry.source == action.key} - {USER}:
             notices += _action(books, action, owner, alerts_of(owner))
     for key in alerts.keys("split:"):

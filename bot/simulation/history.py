@@ -62,7 +62,7 @@ def run_history(
         if daily or session.day in planned or not idle or not trader.broker.can.apply_actions:
             clock.now = max(clock.now, schedule.trading_starts(session, trader.settings.trade_time))
             outcome = trader.finish(clock.sleep)
-            idle = not trader.is_due(session.day) and not trader.journal.unfinished_runs(portfolio)
+            idle = daily or not (trader.is_due(session.day) or trader.journal.unfinished_runs(portfolio))
             if outcome.status != "not_due":
                 outcomes[session.day] = outcome
         if daily or session is sessions[-1]:

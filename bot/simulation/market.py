@@ -64,13 +64,12 @@ class SimulatedMarket:
                 prices[split.symbol] *= float(split.ratio)
         return prices
 
-    def recent_low(self, symbol: str, now: datetime) -> float | None:
+    def recent_lows(self, symbols: Collection[str], now: datetime) -> dict[str, float]:
         day = calendar.local_day(now) - timedelta(days=1)
-        market = self._loader.market(day, [symbol], since=day)
-        if (column := market.columns.get(symbol)) is None:
-            return None
-        closes = market.close[: market.rows_through(day), column][-RESCALED_WITHIN:].tolist()
-        return min((close for close in closes if close > 0), default=None)
+        market = self._loader.market(day, symbols, since=day)
+        closes, columns = market.close[: market.rows_through(day)][-RESCALED_WITHIN:], market.columns
+        lows = closes.min(axis=0, where=closes > 0, initial=np.inf).tolist()
+        return {s: low for s in symbols if s in columns and (low := lows[columns[s]]) < np.inf}
 
     def was_revised(self, symbols: Collection[str], since: date, through: date) -> bool:
         before, self._seen = self._seen, self._loader.market(through, symbols, since=since)
@@ -96,9 +95,9 @@ class SimulatedMarket:
         first, stop = max(market.rows_through(after), 1), market.rows_through(through)
         if first >= stop or market.days[stop - 1] < through - calendar.LONGEST_CLOSURE:
             return {}
-        lead = min(first - 1, GONE_AFTER)
-        before = forward_fill(market.close[first - 1 - lead : stop - 1].take(columns, axis=1))[lead:]
-        paid = dividend_yields(market, slice(first, stop), columns) * before
+        lead, paid = min(first - 1, GONE_AFTER), dividend_yields(market, slice(first, stop), columns)
+        if paid.any():
+            paid *= forward_fill(market.close[first - 1 - lead : stop - 1].take(columns, axis=1))[lead:]
         found: dict[str, dict[date, float]] = {symbol: {} for symbol in names}
         for row, column in np.argwhere(paid > 0).tolist():
             found[names[column]][market.days[first + row]] = paid.item(row, column)
@@ -146,7 +145,8 @@ class SimulatedMarket:
         market = self._loader.market(through, closes, since=after)
         gaps = np.isnan(market.close[market.rows_through(after) : market.rows_through(through)]).any(axis=0)
         doubtful = (s for s in closes if s not in market.columns or gaps[market.columns[s]])
-        found = (delisting(market, symbol, closes[symbol], through) for symbol in sorted(doubtful))
+        if not (found := [delisting(market, symbol, closes[symbol], through) for symbol in sorted(doubtful)]):
+            return []
         first = self.sessions(after + timedelta(days=1), after + calendar.LONGEST_CLOSURE)[0].day
         return [action._replace(day=max(action.day, first)) for action in found if action]
 

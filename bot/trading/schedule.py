@@ -4,6 +4,7 @@ from bisect import bisect_right
 from calendar import monthrange
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
+from operator import attrgetter
 
 from bot.decision.decider import Decider
 from broker.base import Session
@@ -27,7 +28,7 @@ def around(now: datetime, sessions: Sessions) -> tuple[Session, Session, Session
     """The last session to have closed, the one that is open or opens next, and the one after it."""
     day = local_day(now)
     near = sessions(day - LONGEST_CLOSURE, day + LONGEST_CLOSURE)
-    index = sum(session.close <= now for session in near)
+    index = bisect_right(near, now, key=attrgetter("close"))
     return near[index - 1], near[index], near[index + 1]
 
 

@@ -132,7 +132,8 @@ class Tick:
         account = self.broker.account()
         if account.id != self.state.id:
             raise AccountChanged
-        self.manager.give_up(self._ended_by(), self.alerts)
+        if self.manager.live:
+            self.manager.give_up(self._ended_by(), self.alerts)
         return account, foreign
 
     def synchronise(self, *, accept: bool = False) -> str | None:

@@ -64,6 +64,7 @@ class SimulatedBroker:
         self._orders = {order.id: order for order in orders}
         self._seen: datetime | None = None  # the instant that the state is up to date for
         self._session: Session | None = None  # the one that is open at that instant
+        self._lows: dict[str, float] = {}  # the holdings' recent lows, once a sale at that instant needs them
         self._quotes: dict[str, Decimal] = {}
         self._quoted_at = now()
 
@@ -159,7 +160,10 @@ class SimulatedBroker:
         save_account(self._store, self._id, self._state, [payment])
 
     def _last_close(self, now: datetime) -> date:
-        return [s.day for s in self.sessions(now.date() - 2 * WEEK, now.date()) if s.close <= now][-1]
+        return next(s.day for s in reversed(self._recent_sessions(now)) if s.close <= now)
+
+    def _recent_sessions(self, now: datetime) -> list[Session]:
+        return self.sessions(now.date() - 2 * WEEK, now.date())
 
     def _next_session(self, day: date) -> date:
         return self.sessions(day + DAY, day + 2 * WEEK)[0].day
@@ -178,9 +182,7 @@ class SimulatedBroker:
         return Settlement(state, self._market, self._terms, orders).run(now, through, since, paid)
 
     def _open_session(self, now: datetime) -> Session | None:
-        return next(
-            (s for s in self.sessions(now.date() - WEEK, now.date()) if s.open <= now < s.close), None
-        )
+        return next((s for s in self._recent_sessions(now)[-2:] if s.open <= now < s.close), None)
 
     def _price(self, symbol: str, now: datetime) -> Decimal | None:
         fresh = abs(now - self._quoted_at) <= QUOTE_LIFE
@@ -199,7 +201,7 @@ class SimulatedBroker:
             insort(self._payments, payment, key=PAID_ON)
         if settling or payments:
             save_account(self._store, self._id, self._state, payments)
-        self._seen = now
+        self._seen, self._lows = now, {}
         for request in list(self._state.resting.values()):
             order = self._orders[request.client_id]
             sessions = self.sessions(order.submitted_at.date() - WEEK, now.date())
@@ -230,8 +232,9 @@ class SimulatedBroker:
 
     def _refuse_if_split(self, symbol: str, fraction: float, price: float) -> None:
         """A leap may be a reverse split that the data does not show yet, which leaves fewer shares."""
-        low = self._market.recent_low(symbol, self._now()) if self.can.apply_actions else None
-        if low and price > LEAP * low and fraction > low / price:
+        if self.can.apply_actions and symbol not in self._lows:
+            self._lows = self._market.recent_lows(self._state.positions, self._now())
+        if (low := self._lows.get(symbol)) and price > LEAP * low and fraction > low / price:
             raise OrderRefused("its price has leapt as in a reverse split: the sale waits", permanent=False)
 
     def _work(self, order: Order, request: OrderRequest, price: Decimal) -> Order:

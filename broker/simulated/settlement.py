@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 from broker.base import CENT, ZERO, Capabilities, CorporateAction, Order, Payment, Session, floor_shares
 from broker.simulated.account import Close, SimulatedAccount
 
-DAY, ONE = timedelta(days=1), Decimal(1)
+DAY = timedelta(days=1)
 CORRECTABLE = timedelta(days=42)  # at most 30 sessions
 WATCHED = timedelta(
     days=50
@@ -46,8 +46,8 @@ class MarketData(Protocol):
 
     def prices(self, symbols: Collection[str], now: datetime) -> dict[str, float]: ...
 
-    def recent_low(self, symbol: str, now: datetime) -> float | None:
-        """The lowest close of the last few sessions, which the source may yet rescale for a split."""
+    def recent_lows(self, symbols: Collection[str], now: datetime) -> dict[str, float]:
+        """Each one's lowest close of the last few sessions, which the source may yet rescale for a split."""
 
     def was_revised(self, symbols: Collection[str], since: date, through: date) -> bool:
         """Loads those days' bars, and says whether they may differ from what the last call loaded."""
@@ -94,11 +94,12 @@ class Settlement:
         splits = [a for a in account.actions if a.ratio and a.day > account.settled - WATCHED]
         for order in orders:
             if quantity := order.filled_quantity:
-                shares = quantity if order.side == "buy" else -quantity
                 day = (order.filled_at or order.submitted_at).date()  # a session lies within one UTC day
-                ratio = prod((s.ratio for s in splits if s.symbol == order.symbol and s.day > day), start=ONE)
-                price = float(order.filled_value / quantity / ratio)
-                self._trades[order.symbol].append(Trade(day, shares * ratio, price))
+                for split in splits:
+                    if split.symbol == order.symbol and split.day > day:
+                        quantity *= split.ratio
+                shares = quantity if order.side == "buy" else -quantity
+                self._trades[order.symbol].append(Trade(day, shares, float(order.filled_value / quantity)))
 
     def run(self, now: datetime, through: date, since: date, payments: Sequence[Payment]) -> list[Payment]:
         """Returns what was paid. Splits and dividends after `since` are looked at again."""
@@ -140,8 +141,11 @@ class Settlement:
         account.closes = {symbol: known[symbol] for symbol in account.positions if symbol in known}
         if prune:
             account.anchors = {symbol: old for symbol, old in account.anchors.items() if symbol in symbols}
-        aged = [symbol for symbol, old in account.anchors.items() if next(iter(old)) < day - ANCHOR_LIFE]
-        account.anchors |= self._market.anchors(symbols.intersection(aged), day)
+        oldest = day - ANCHOR_LIFE
+        aged = [
+            s for s in sorted(symbols & account.anchors.keys()) if next(iter(account.anchors[s])) < oldest
+        ]
+        account.anchors |= self._market.anchors(aged, day)
 
     def _split(self, split: CorporateAction) -> None:
         account, symbol, ratio = self._account, split.symbol, split.ratio

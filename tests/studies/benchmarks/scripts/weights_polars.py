@@ -20,6 +20,7 @@ bars = (
 weights = pl.scan_csv(folder / "weights.csv", try_parse_dates=True)
 table = bars.join(weights, on=["date", "symbol"], how="left").sort("date")
 weight = pl.col("weight")
-table = table.with_columns(pl.when(weight.count().over("date") > 0).then(weight.fill_null(0))).collect()
+table = table.with_columns(pl.when(weight.count().over("date") > 0).then(weight.fill_null(0)))
+table = table.with_columns(weight.forward_fill().over("symbol")).collect()
 curve = backtest(table, trade_at_price="adj_close", resample=None, fee_ratio=0.001, tax_ratio=0)
 print(json.dumps({"final_equity": curve["creturn"][-1] * float(sys.argv[4])}))
