@@ -14,15 +14,15 @@ def dividend_yields(market: Market, rows: slice, columns: np.ndarray) -> np.ndar
     block = slice(rows.start - lead, rows.stop)
     close, adjusted = (table[block].take(columns, axis=1) for table in (market.close, market.adj_close))
     with np.errstate(divide="ignore", invalid="ignore"):
-        factor = (
-            pd.DataFrame(np.where((close > 0) & (adjusted > 0), adjusted / close, np.nan)).ffill().to_numpy()
-        )
+        factor, priced = adjusted / close, (close > 0) & (adjusted > 0)
+        if not priced.all():
+            factor = pd.DataFrame(np.where(priced, factor, np.nan)).ffill().to_numpy()
         yields = np.zeros_like(factor)
         yields[1:] = 1 - factor[:-1] / factor[1:]
         yields[~(yields > FLOAT_NOISE)] = 0
-        paying = np.flatnonzero(yields.any(axis=0))
-        noise = FLOAT_NOISE + 2 * _rounding(adjusted[:, paying]) / adjusted[:, paying]
-    yields[:, paying] *= yields[:, paying] > noise
+        if len(paying := np.flatnonzero(yields[lead:].any(axis=0))):
+            noise = FLOAT_NOISE + 2 * _rounding(adjusted[:, paying]) / adjusted[:, paying]
+            yields[:, paying] *= yields[:, paying] > noise
     return yields[lead:]
 
 
