@@ -28,7 +28,7 @@ bench: .venv/installed-dev .venv/peer/installed
 	$(INSTALL) --editable ".[dev,dask,postgres]"
 	touch $@
 
-.venv/peer/installed:
+.venv/peer/installed: Makefile
 	$(PYTHON) -m venv .venv/peer
-	.venv/peer/bin/python -m pip install --quiet vectorbt==1.2.2 pyarrow
+	.venv/peer/bin/python -m pip install --quiet vectorbt==1.2.2 bt==1.4.1 polars-backtest==0.1.7 pyarrow
 	touch $@

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
-from math import prod
 from typing import NamedTuple, Protocol
 
 from broker.base import CENT, ZERO, Capabilities, CorporateAction, Order, Payment, Session, floor_shares

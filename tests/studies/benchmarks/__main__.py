@@ -1,4 +1,4 @@
-"""Times every command as a whole process, at three sizes, beside vectorbt. Prints Markdown tables."""
+"""Times every command as a whole process, at three sizes, beside its peers. Prints Markdown tables."""
 
 import argparse
 import json
@@ -7,12 +7,17 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.studies.benchmarks.timing import print_table, rounds
+from tests.studies.benchmarks.timing import print_table, rounds, speed
 
 HERE = Path(__file__).parent
+SCRIPTS = HERE / "scripts"
+AGAIN, TREND = SCRIPTS / "again.py", f"{SCRIPTS}/trend.py:Trend"
+TABLES = ("engine", "trend", "portfolios", "record", "commands", "research", "baselines")
+TEN_YEARS, TEN_STOCKS = "2015-01-01 2024-12-31", "AAPL,MSFT,JPM,XOM,JNJ,PG,KO,WMT,HD,CAT"
 DECADE, YEAR = "--start 2015-01-01 --end 2024-12-31", "--start 2024-01-01 --end 2024-12-31"
 QUARTER = "--start 2024-10-01 --end 2024-12-31"
 PUBLISHED = "--start 2023-02-01 --end 2024-12-31"
+WALK = "--start 2022-01-01 --end 2024-12-31 --walk-forward 1y:1y"
 FORTNIGHT = "--start 2024-12-09 --end 2024-12-20"
 API = "from bot import api; api.backtest('2015-01-01', '2024-12-31', strategy='weights').equity"
 # In order: the later ones read the ledger that the earlier ones write.
@@ -28,6 +33,7 @@ COMMANDS = {
     "`backtest`: `replicate`, 2 weeks": f"kellybot backtest --strategy replicate {FORTNIGHT} --json",
     "`audit`, 1 year": f"kellybot audit {YEAR} --seeds 1 --days 1 --draws 10",
     "`sweep` of 10, 1 year": f"kellybot sweep {YEAR} --grid top_n=5:50:5",
+    "`sweep` of 10, walking forward for 3 years": f"kellybot sweep {WALK} --grid top_n=5:50:5",
     "`clusters`": "kellybot clusters --as-of 2023-12-29 --prune points",
     "`regime`": "kellybot regime",
     "`data check`": "kellybot data check --as-of 2024-12-31",
@@ -47,6 +53,13 @@ COMMANDS = {
     "`resume`": "kellybot resume",
     "`adopt`": "kellybot adopt",
     "`flatten`": "kellybot flatten --yes",
+}
+LONG_RECORD = {
+    "`status`": "kellybot status",
+    "the dashboard": f"{sys.executable} {SCRIPTS}/dashboard.py",
+    "`history --last 20`": "kellybot history --last 20",
+    "`export`": "kellybot export records",
+    "`rebalance --force`": "kellybot rebalance --now 2024-12-31 --force",
 }
 UNSIZED = {"`--help`": "kellybot --help", "`init`": "kellybot init", "`demo`": "kellybot demo"}
 # Ours, and the plain script of the same method.
@@ -70,32 +83,70 @@ def on(folder):
 
 
 def time_engine(markets, peer, repeat):
+    """Whole processes, and then a second call in one process, as in a notebook."""
+    whole, notebook = [], []
+    for stocks, folder in markets.items():
+        flags = "--json --set min_trade=0 --set starting_cash=1e6"
+        ours, case = f"kellybot backtest --strategy weights {DECADE} {flags}", f"{folder} {TEN_YEARS} 1e6"
+        api, vectorbt, polars = (
+            f"{SCRIPTS}/weights_{n}.py {case}" for n in ("kellybot", "vectorbt", "polars")
+        )
+        # Untimed, and so also the run on which vectorbt compiles.
+        folded, *_ = rounds([ours, f"{peer} {vectorbt}"], 1, **on(folder / "folded"))
+        a, b, floor = rounds([ours, f"{peer} {vectorbt}", f"{peer} {polars}"], repeat, **on(folder))
+        gaps = (f"{_equity(timing) / _equity(b) - 1:+.3%}" for timing in (folded, a))
+        orders, memory = json.loads(a.output)["orders"], a.megabytes / b.megabytes
+        whole.append([stocks, f"{orders:,}", a, b, speed(a, b), f"{memory:.0%}", floor, *gaps])
+        again = [f"{sys.executable} {AGAIN} {api}", f"{peer} {AGAIN} {vectorbt}", f"{peer} {AGAIN} {polars}"]
+        a, b, floor = rounds(again, repeat, self_timed=True)
+        notebook.append([stocks, a, b, speed(a, b), floor])
+    gaps = ["Equity gap", "With cash dividends"]
+    print_table(
+        ["Stocks", "Orders", "Kellybot", "vectorbt", "Speed", "Memory", "polars-backtest", *gaps], whole
+    )
+    print_table(["Stocks", "Kellybot, again", "vectorbt, again", "Speed", "polars-backtest, again"], notebook)
+
+
+def _equity(timing):
+    return json.loads(timing.output)["final_equity"]
+
+
+def time_trend(markets, peer, repeat):
+    rows = []
+    for title, (folder, symbols) in markets.items():
+        ours = f"kellybot backtest --data {folder} --strategy {TREND} --universe {symbols} {DECADE} --json"
+        a, b = rounds([ours, f"{peer} {SCRIPTS}/trend_bt.py {folder} {TEN_YEARS} {symbols}"], repeat)
+        rows.append([title, a, b, speed(a, b), f"{_equity(a) / _equity(b) - 1:+.1%}"])
+    print_table(["Daily trend filter", "Kellybot", "bt", "Speed", "Equity gap"], rows)
+
+
+def time_portfolios(markets, repeat):
+    """A rebalance that is due, of one portfolio and of twenty that differ in sizing."""
     rows = []
     for stocks, folder in markets.items():
-        ours = (
-            f"kellybot backtest --strategy weights {DECADE} --json --set min_trade=0 --set starting_cash=1e6"
-        )
-        theirs = f"{peer} {HERE / 'vectorbt_peer.py'} {folder} 2015-01-01 2024-12-31 1e6"
-        # Untimed, and so also the run on which vectorbt compiles.
-        folded, _ = rounds([ours, theirs], 1, **on(folder / "folded"))
-        a, b = rounds([ours, theirs], repeat, **on(folder))
-        mine, peers = json.loads(a.output), json.loads(b.output)
-        gaps = (
-            f"{json.loads(t.output)['final_equity'] / peers['final_equity'] - 1:+.3%}" for t in (folded, a)
-        )
-        ratios = f"{b.seconds / a.seconds:.1f}x", f"{a.megabytes / b.megabytes:.0%}"
-        rows.append([stocks, f"{mine['orders']:,}", a, b, *ratios, *gaps])
-    header = [
-        "Stocks",
-        "Orders",
-        "Kellybot",
-        "vectorbt",
-        "Speed",
-        "Memory",
-        "Equity gap",
-        "With cash dividends",
-    ]
-    print_table(header, rows)
+        timings = []
+        for count in (1, 20):
+            tables = (f"[p{n}]\ntop_n = {5 + n}\nkelly_fraction = {(n + 1) / 20}\n" for n in range(count))
+            (file := folder / f"{count}.toml").write_text("".join(tables))
+            jobs = [f"kellybot rebalance --now {day}" for day in ("2024-11-01", "2024-12-02", "2024-12-03")]
+            timings.append(rounds(jobs, repeat, **on(folder), KELLYBOT_PORTFOLIOS=str(file)))
+        for job, one, twenty in zip(("first", "due", "not due"), *timings, strict=True):
+            rows.append([stocks, job, one, twenty, speed(one, twenty)])
+    print_table(["Stocks", "Rebalance", "1 portfolio", "20 portfolios", "Cost"], rows)
+
+
+def time_long_record(folder, repeat):
+    """What is read often, on a ledger of ten years of daily rebalances."""
+    with TemporaryDirectory() as home:
+        settings = on(folder) | {"KELLYBOT_HOME": home, "KELLYBOT_STRATEGY": TREND}
+        settings["KELLYBOT_UNIVERSE"] = synthetic(10)
+        replay = rounds(["kellybot replay --start 2015-01-01 --end 2024-12-30"], 1, **settings)
+        timings = replay + rounds(LONG_RECORD.values(), repeat, **settings)
+    print_table(["Ten years of daily entries", "Time"], zip(["`replay`", *LONG_RECORD], timings, strict=True))
+
+
+def synthetic(count):
+    return ",".join(f"SYN{number + 1:03}" for number in range(count))
 
 
 def time_commands(markets, repeat):
@@ -114,7 +165,7 @@ def time_baselines(data, scripts, repeat):
         script, _, arguments = baseline.partition(" ")
         (ours,) = rounds([f"kellybot backtest --data {data} {flags} --json"], repeat)
         (theirs,) = rounds([f"{sys.executable} {scripts / script} {data} {arguments}"], 1)
-        rows.append([title, ours, theirs, f"{theirs.seconds / ours.seconds:.1f}x"])
+        rows.append([title, ours, theirs, speed(ours, theirs)])
     print_table(["Backtest", "Kellybot", "Plain script", "Speed"], rows)
 
 
@@ -134,23 +185,38 @@ def time_research(data, repeat):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", type=Path, help="a Python that has vectorbt")
+    parser.add_argument("--peer", type=Path, help="a Python that has vectorbt, bt and polars-backtest")
     parser.add_argument("--data", type=Path, help="real prices, for the strategies")
     parser.add_argument("--baselines", type=Path, help="a folder of the published methods as plain scripts")
-    parser.add_argument("--stocks", type=int, nargs="*", default=[50, 500, 5000])
+    parser.add_argument("--stocks", type=int, nargs="+", default=[50, 500, 5000])
+    parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--repeat", type=int, default=3)
     options = parser.parse_args()
+    peer, data, scripts = (
+        path and path.absolute() for path in (options.peer, options.data, options.baselines)
+    )
+    wanted, repeat = options.only, options.repeat
     with TemporaryDirectory() as scratch:
         markets = {count: write_market(Path(scratch, str(count)), count) for count in options.stocks}
-        if options.peer:
-            real = {"real": write_market(Path(scratch, "real"), options.data)} if options.data else {}
-            time_engine(markets | real, options.peer.absolute(), options.repeat)
-        if markets:
-            time_commands(markets, options.repeat)
-    if options.data:
-        time_research(options.data.absolute(), options.repeat)
-    if options.data and options.baselines:
-        time_baselines(options.data.absolute(), options.baselines.absolute(), options.repeat)
+        smallest = markets[min(markets)]
+        if "engine" in wanted and peer:
+            real = {"real": write_market(Path(scratch, "real"), data)} if data else {}
+            time_engine(markets | real, peer, repeat)
+        if "trend" in wanted and peer:
+            sizes = {
+                f"{n} stocks": (markets[m], synthetic(n)) for n, m in ((10, 50), (100, 500)) if m in markets
+            }
+            time_trend(sizes | ({"10 real stocks": (data, TEN_STOCKS)} if data else {}), peer, repeat)
+        if "portfolios" in wanted:
+            time_portfolios(markets, repeat)
+        if "record" in wanted:
+            time_long_record(smallest, repeat)
+        if "commands" in wanted:
+            time_commands(markets, repeat)
+    if "research" in wanted and data:
+        time_research(data, repeat)
+    if "baselines" in wanted and data and scripts:
+        time_baselines(data, scripts, repeat)
 
 
 if __name__ == "__main__":

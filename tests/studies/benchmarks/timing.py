@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import time
+from itertools import cycle
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -18,6 +19,7 @@ class Timing(NamedTuple):
     seconds: float
     megabytes: float
     output: str
+    each: tuple[float, ...] = ()  # the seconds of each round
 
     def __str__(self):
         return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
@@ -45,16 +47,26 @@ def run(command, folder, **environment):
         return Timing(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), out.read())
 
 
-def rounds(commands, repeat, **environment):
-    """The median of each command. A round runs them all in turn, in a new home."""
+def rounds(commands, repeat, self_timed=False, **environment):
+    """The median of each command. A round runs them all in turn, in a new home.
+
+    A command that is `self_timed` prints its seconds last.
+    """
     results = []
     for _ in range(repeat):
         with TemporaryDirectory() as folder:
             results.append([run(command, folder, **environment) for command in commands])
-    return [
-        Timing(median(t.seconds for t in runs), max(t.megabytes for t in runs), runs[-1].output)
-        for runs in zip(*results, strict=True)
-    ]
+    timings = []
+    for runs in zip(*results, strict=True):
+        each = tuple(float(t.output.split()[-1]) if self_timed else t.seconds for t in runs)
+        timings.append(Timing(median(each), max(t.megabytes for t in runs), runs[-1].output, each))
+    return timings
+
+
+def speed(ours, theirs):
+    """How many times as long `theirs` took: the range over the rounds."""
+    ratios = [other / own for own, other in zip(ours.each, cycle(theirs.each))]
+    return " to ".join(dict.fromkeys(f"{ratio:.1f}x" for ratio in (min(ratios), max(ratios))))
 
 
 def print_table(header, rows):
