@@ -90,8 +90,8 @@ def _changes(last: Run, run: Run, ignored: Collection[str]) -> list[str]:
     earlier = DEFAULTS | last.settings
     for name, now in run.settings.items():
         if (
-            affects_results(name)
-            and (before := earlier.get(name, now)) != now
+            (before := earlier.get(name, now)) != now
+            and affects_results(name)
             and name not in ignored
             and not _is_same_number(before, now)
         ):
