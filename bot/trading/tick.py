@@ -171,10 +171,12 @@ class Tick:
         notices = news.account_notices(
             self.books, found.entries, self.actions, start, self._alerts_of, self.portfolio.id
         )
-        for key in self.alerts.keys("halt:"):
-            notices += self.alerts.resolve(key, "The halt is over")
-        for key in self.alerts.keys("frozen:"):
-            notices += [] if key.removeprefix("frozen:") in self.balance.shares else self.alerts.resolve(key)
+        for key in self.alerts.keys(""):
+            kind, _, subject = key.partition(":")
+            if kind == "halt":
+                notices += self.alerts.resolve(key, "The halt is over")
+            elif kind == "frozen" and subject not in self.balance.shares:
+                notices += self.alerts.resolve(key)
         self.commit(self.state, *notices, *self._value(self.context.lag))
         self.reconciled = True
         return None

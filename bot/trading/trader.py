@@ -155,8 +155,8 @@ class Trader(Context):
             tick.books.add(life.first_cash(tick))
         tick.books.add(life.last_cash(tick))
         tick.commit()
-        pause = tick.pause
-        due = not pause and (force or self.is_due(tick.today))
+        pause, last = tick.pause, self.last_rebalance()
+        due = not pause and (force or bool(self.period_due(tick.today, last.period if last else None)))
         can_rebalance = due and isinstance(self.decider, Decider)
         runs = runner.retire(paused=bool(pause), due=can_rebalance and tick.may_start(force))
         if pause and not (pause.reason == FLATTENED and any(run.kind == "flatten" for run in runs)):
@@ -179,13 +179,12 @@ class Trader(Context):
                 return runner.work(run)
         if tick.data_error:
             raise tick.data_error
-        return self._idle(tick, runs, due)
+        return self._idle(tick, runs, due, last)
 
-    def _idle(self, tick: Tick, runs: list[Run], due: bool) -> Outcome:
+    def _idle(self, tick: Tick, runs: list[Run], due: bool, last: Run | None) -> Outcome:
         if runs and not due and runs[-1].state == "partial" and runs[-1].session == tick.today:
             return Outcome("partial", "Some trades are left for later.", runs[-1])
         if not due and not runs:
-            last = self.last_rebalance()
             return Outcome(
                 "not_due", f"The last rebalance was on {last and last.session}. --force does another."
             )

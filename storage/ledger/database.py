@@ -8,18 +8,17 @@ from decimal import Decimal
 from functools import cache
 from importlib import import_module
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Connection, Engine, delete, event, select
-from sqlmodel import SQLModel, col
+from sqlmodel import col
 
-from storage.ledger import rows
+from storage.ledger import queries, rows
 from storage.ledger.decisions import Decision
 from storage.ledger.engine import ledger_errors
 from storage.ledger.records import (
     EVERY,
-    FINISHED_RUNS,
-    LIVE_ORDERS,
     AccountState,
     Balance,
     Entry,
@@ -39,7 +38,6 @@ from storage.ledger.tables import (
     DecisionRow,
     DocumentRow,
     EntryRow,
-    EquityRow,
     FillRow,
     NoticeRow,
     OrderRow,
@@ -47,7 +45,6 @@ from storage.ledger.tables import (
     PortfolioRow,
     RunRow,
     ScoreRow,
-    TargetRow,
 )
 
 BATCH = 10_000  # under every database's limit on parameters
@@ -98,7 +95,7 @@ class Ledger:
         return [row["id"] for row in self._rows(select(col(AccountRow.id)).order_by(col(AccountRow.used_at)))]
 
     def account_state(self, account: str) -> AccountState | None:
-        found = self._rows(select(AccountRow).filter_by(id=account))
+        found = self._rows(queries.ACCOUNT, id=account)
         return rows.parsed(AccountState, found[0]) if found else None
 
     def portfolio(self, portfolio: str | None) -> Portfolio | None:
@@ -106,8 +103,12 @@ class Ledger:
         return rows.parsed(Portfolio, found[0]) if found else None
 
     def portfolios(self, account: str | None = None) -> list[Portfolio]:
-        query = select(PortfolioRow).filter_by(**({"account": account} if account else {}))
-        return [rows.parsed(Portfolio, row) for row in self._rows(query.order_by(col(PortfolioRow.number)))]
+        found = (
+            self._rows(queries.ACCOUNTS_PORTFOLIOS, account=account)
+            if account
+            else self._rows(queries.PORTFOLIOS)
+        )
+        return [rows.parsed(Portfolio, row) for row in found]
 
     def named(self) -> dict[str, Portfolio]:
         """The record that was last used under each name, in the order in which the names came."""
@@ -117,7 +118,7 @@ class Ledger:
 
     def balances(self, account: str) -> dict[str, Balance]:
         found: dict[str, Balance] = defaultdict(Balance)
-        for row in self._rows(select(BalanceRow).filter_by(account=account)):
+        for row in self._rows(queries.BALANCES, account=account):
             if not row["symbol"]:
                 found[row["portfolio"]].cash = row["amount"]
             elif row["amount"]:
@@ -127,12 +128,12 @@ class Ledger:
     def entries(
         self, account: str, since: date = date.min, kinds: Collection[str] | None = None
     ) -> list[Entry]:
-        wanted = [] if kinds is None else [col(EntryRow.kind).in_(kinds)]
-        found = self._records(Entry, EntryRow, EntryRow.account == account, EntryRow.day >= since, *wanted)
+        query = queries.ENTRIES if kinds is None else queries.SOME_ENTRIES
+        found = self._records(Entry, query, account=account, since=since, kinds=list(kinds or ()))
         return sorted(found, key=lambda entry: (entry.day, entry.kind != "trade"))
 
     def run(self, run_id: str) -> Run | None:
-        return next(iter(self._runs(RunRow.id == run_id)), None)
+        return next(iter(self._runs(queries.in_order(RunRow, RunRow.id == run_id))), None)
 
     def runs(
         self, portfolio: str | None = None, *, kind: str | None = None, last: int | None = None
@@ -141,25 +142,22 @@ class Ledger:
         # A dry run may be of an account that has never traded, and so has no portfolio to be shown with.
         strays = col(RunRow.dry_run) & col(RunRow.account).not_in(select(col(PortfolioRow.account)))
         mine = [(col(RunRow.portfolio) == portfolio) | strays] if portfolio else []
-        return self._runs(*mine, *([RunRow.kind == kind] if kind else []), last=last)
+        query = queries.in_order(RunRow, *mine, *([RunRow.kind == kind] if kind else []))
+        return self._runs(queries.latest(query, RunRow.number), last=queries.ALL if last is None else last)
 
-    def _runs(self, *conditions: Any, last: int | None = None) -> list[Run]:
-        found = self._rows(select(RunRow).where(*conditions).order_by(col(RunRow.number).desc()).limit(last))
+    def _runs(self, query: Any, **parameters: Any) -> list[Run]:
+        found = sorted(self._rows(query, **parameters), key=itemgetter("number"))
         targets: dict[str, dict[str, float]] = defaultdict(dict)
-        for row in self._rows_among(TargetRow, TargetRow.run_id, [row["id"] for row in found]):
+        for row in self._rows_among(queries.TARGETS, [row["id"] for row in found]):
             targets[row["run_id"]][row["symbol"]] = row["weight"]
-        return [rows.run_from(row, targets[row["id"]]) for row in reversed(found)]
+        return [rows.run_from(row, targets[row["id"]]) for row in found]
 
     def last_run(self, portfolio: str, kind: str, *, dry_run: bool = False) -> Run | None:
-        found = self._runs(
-            RunRow.portfolio == portfolio, RunRow.kind == kind, RunRow.dry_run == dry_run, last=1
-        )
+        found = self._runs(queries.LAST_RUNS, portfolio=portfolio, kind=kind, dry_run=dry_run, last=1)
         return found[0] if found else None
 
     def unfinished_runs(self, portfolio: str) -> list[Run]:
-        return self._runs(
-            RunRow.portfolio == portfolio, ~col(RunRow.dry_run), col(RunRow.state).not_in(FINISHED_RUNS)
-        )
+        return self._runs(queries.UNFINISHED_RUNS, portfolio=portfolio)
 
     def decision(self, run_id: str, *, scores: bool = True) -> Decision | None:
         for row in self._rows(select(DecisionRow).filter_by(run_id=run_id)):
@@ -169,33 +167,29 @@ class Ledger:
         return None
 
     def decisions_of(self, portfolio: str, last: int) -> list[Decision]:
-        runs = self._runs(
-            RunRow.portfolio == portfolio, RunRow.kind == "rebalance", ~col(RunRow.dry_run), last=last
-        )
-        return [decision for run in runs if (decision := self.decision(run.id))]
+        runs = self._rows(queries.LAST_RUNS, portfolio=portfolio, kind="rebalance", dry_run=False, last=last)
+        return [decision for run in reversed(runs) if (decision := self.decision(run["id"]))]
 
     def orders(self, run_id: str) -> list[OrderRecord]:
-        return self._records(OrderRecord, OrderRow, OrderRow.run_id == run_id)
+        return self._records(OrderRecord, queries.in_order(OrderRow, OrderRow.run_id == run_id))
 
     def unsettled_orders(self, account: str) -> list[OrderRecord]:
-        unsettled = col(OrderRow.status).in_([*LIVE_ORDERS, "abandoned"])
-        return self._records(OrderRecord, OrderRow, OrderRow.account == account, unsettled)
+        return self._records(OrderRecord, queries.UNSETTLED_ORDERS, account=account)
 
     def find_orders(self, client_ids: Collection[str]) -> dict[str, OrderRecord]:
-        found = self._rows_among(OrderRow, OrderRow.client_id, list(client_ids))
+        found = self._rows_among(queries.NAMED_ORDERS, list(client_ids))
         return {row["client_id"]: rows.plain_from(OrderRecord, row) for row in found}
 
     def fills(self, portfolio: str) -> list[Fill]:
-        return self._records(Fill, FillRow, FillRow.portfolio == portfolio)
+        return self._records(Fill, queries.in_order(FillRow, FillRow.portfolio == portfolio))
 
     def closes(self, portfolio: str, last: int | None = None) -> list[Equity]:
-        query = (
-            select(EquityRow).filter_by(portfolio=portfolio).order_by(col(EquityRow.day).desc()).limit(last)
-        )
-        return [rows.plain_from(Equity, row) for row in reversed(self._rows(query))]
+        return self._records(
+            Equity, queries.CLOSES, portfolio=portfolio, last=queries.ALL if last is None else last
+        )[::-1]
 
     def notices(self, *conditions: Any) -> list[Notice]:
-        return self._records(Notice, NoticeRow, *conditions)
+        return self._records(Notice, queries.in_order(NoticeRow, *conditions))
 
     def alerts(self, portfolio: str | None = None) -> dict[str, Notice]:
         return {
@@ -203,11 +197,13 @@ class Ledger:
         }
 
     def active_alerts(self) -> list[Notice]:
-        return self.notices(col(NoticeRow.key).is_not(None), ~col(NoticeRow.resolved))
+        return self._records(Notice, queries.ALERTS)
 
     def pause(self, portfolio: str | None = None) -> Pause | None:
-        mine = [col(PauseRow.portfolio).in_([portfolio, EVERY])] if portfolio else []
-        return next(reversed(self._records(Pause, PauseRow, *mine)), None)
+        pauses = reversed(self._records(Pause, queries.PAUSES))
+        return next(
+            (pause for pause in pauses if not portfolio or pause.portfolio in (portfolio, EVERY)), None
+        )
 
     def documents(self, prefix: str) -> dict[str, str]:
         found = self._rows(
@@ -220,19 +216,16 @@ class Ledger:
             values = [{"key": key, "body": body} for key, body in documents.items()]
             connection.execute(upsert(self.engine.name, DocumentRow), values)
 
-    def _rows(self, query: Any) -> Sequence[rows.Row]:
+    def _rows(self, query: Any, **parameters: Any) -> Sequence[rows.Row]:
         with self.transaction() as connection:
-            return connection.execute(query).mappings().all()
+            return connection.execute(query, parameters).mappings().all()
 
-    def _rows_among(self, table: type[SQLModel], column: Any, keys: list[str]) -> Iterator[rows.Row]:
+    def _rows_among(self, query: Any, keys: list[str]) -> Iterator[rows.Row]:
         for first in range(0, len(keys), BATCH):
-            yield from self._rows(select(table).where(col(column).in_(keys[first : first + BATCH])))
+            yield from self._rows(query, keys=keys[first : first + BATCH])
 
-    def _records(self, kind: type[rows.T], table: Any, *conditions: Any) -> list[rows.T]:
-        return [
-            rows.plain_from(kind, row)
-            for row in self._rows(select(table).where(*conditions).order_by(table.number))
-        ]
+    def _records(self, kind: type[rows.T], query: Any, **parameters: Any) -> list[rows.T]:
+        return [rows.plain_from(kind, row) for row in self._rows(query, **parameters)]
 
 
 class DryLedger(Ledger):
@@ -256,8 +249,8 @@ def _add_entries(connection: Connection, entries: Sequence[Entry]) -> None:
         changes[new.account, new.portfolio, ""] += new.cash
         changes[new.account, new.portfolio, new.symbol] += new.shares
     if changes:
-        symbols = list({symbol for _, _, symbol in changes})
-        for row in connection.execute(select(BalanceRow).where(col(BalanceRow.symbol).in_(symbols))):
+        wanted = {"symbols": list({symbol for _, _, symbol in changes})}
+        for row in connection.execute(queries.SOME_BALANCES, wanted):
             if (key := (row.account, row.portfolio, row.symbol)) in changes:
                 changes[key] += row.amount
         names = ("account", "portfolio", "symbol", "amount")
