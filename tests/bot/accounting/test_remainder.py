@@ -123,20 +123,21 @@ def test_an_order_that_the_broker_never_closes_is_given_up_after_its_session(on_
     assert (rig.rebalance().status, rig.positions, rig.status["return"]) == ("done", {}, 0)
 
 
-def test_adopt_after_a_restore_follows_a_stock_that_was_bought_split_and_sold(on_alpaca, tmp_path):
+@pytest.mark.parametrize(("held", "month"), [("KO", "2024-05"), ("AAPL", "2024-07")], ids=["sold", "kept"])
+def test_adopt_after_a_restore_follows_a_stock_that_was_bought_and_split(on_alpaca, tmp_path, held, month):
     rig = on_alpaca()
     rig.rebalance({"KO": 0.25})
     copy_ledger(rig.home / LEDGER_FILE, tmp_path / "backup.db")
     rig.rebalance({"AAPL": 0.25}, on="2024-04-01")
     rig.go_to("2024-04-10")
-    rig.alpaca.apply_split("AAPL", 3)
-    rig.alpaca.announce_split("AAPL", "2024-04-10", 3)
-    rescale_history(rig, "2024-04-10", 3)
-    rig.rebalance({"KO": 0.25}, on="2024-05-01")
+    rig.alpaca.apply_split("AAPL", 4)
+    rig.alpaca.announce_split("AAPL", "2024-04-10", 4)
+    rescale_history(rig, "2024-04-10", 4)
+    rig.rebalance({held: 0.25}, on=f"{month}-01")
     rig.ledger.engine.dispose()
     restore(tmp_path / "backup.db", rig.home)
-    assert rig.rebalance(on="2024-05-02").status == "halted"
+    assert rig.rebalance(on=f"{month}-02").status == "halted"
     adopt(rig.trader(), [])
-    rig.rebalance(on="2024-05-02 17:00")
-    assert [row.total_growth for row in rig.closes] == pytest.approx([1] * 44, abs=1e-6)
-    assert (rig.book.holdings.keys(), rig.book.others, rig.alerts) == ({"KO"}, {}, set())
+    rig.rebalance(on=f"{month}-02 17:00")
+    assert {(row.equity, row.total_growth) for row in rig.closes} == {(100_000, 1)}
+    assert (rig.book.holdings, rig.book.others, rig.alerts) == ({held: 500}, {}, set())
