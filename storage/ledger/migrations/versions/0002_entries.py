@@ -5,7 +5,7 @@ stand as they are.
 """
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -289,11 +289,14 @@ def _entries(account: str, book: Row, last: date, today: date, splits: dict[str,
     entries += [
         entry(USER, today, "hand_trade", source=f"order/{k}@{v}") for k, v in book["foreign_fills"].items()
     ]
-    entries += [  # shares that appeared, and that a listing may yet explain
-        entry(USER, date.fromisoformat(day), "unexplained", symbol, theirs)
-        for symbol, (day, ours, theirs, *_) in book["guesses"].items()
-        if day > str(last) and not Decimal(ours)
-    ]
+    # Shares that came or went, and that a listing may yet explain.
+    for symbol, (text, ours, theirs, *_) in book["guesses"].items():
+        if (day := date.fromisoformat(text)) > last:
+            entries.append(entry(USER, day, "unexplained", symbol, Decimal(ours) + Decimal(theirs)))
+            taken = (e for e in entries if (e["kind"], e["symbol"], e["day"]) == ("adoption", symbol, day))
+            for lost in list(taken)[-1:] if Decimal(ours) else ():
+                lost |= {"kind": "lost", "source": f"lost/{day}", "price": None}
+                entries.append(lost | {"portfolio": USER, "shares": -lost["shares"]})
     reserve, openings = Decimal(book["reserve"]), []
     for owner, cash, held in (
         (account, Decimal(book["cash"]) - reserve, book["holdings"]),
@@ -314,11 +317,15 @@ def _entries(account: str, book: Row, last: date, today: date, splits: dict[str,
 
 def _insert_entries(account: str, entries: list[Row]) -> None:
     sums: dict[tuple[str, str], Decimal] = defaultdict(Decimal)
+    earlier: Counter[tuple[str, ...]] = Counter()
     for entry in entries:
+        key = entry["source"], entry["portfolio"], entry["symbol"], entry["kind"]
+        entry |= {"account": account, "revision": earlier[key]}
+        earlier[key] += 1
         sums[entry["portfolio"], ""] += entry["cash"]
         sums[entry["portfolio"], entry["symbol"]] += entry["shares"]
     as_text = [{k: f"{v:f}" if isinstance(v, Decimal) else v for k, v in entry.items()} for entry in entries]
-    _insert("entries", [entry | {"account": account, "revision": n} for n, entry in enumerate(as_text)])
+    _insert("entries", as_text)
     _insert(
         "balances",
         [{"account": account, "portfolio": o, "symbol": s, "amount": f"{n:f}"} for (o, s), n in sums.items()],

@@ -3,7 +3,7 @@
 They use only what the test rig had in release 0.1.0, since write.py plays them on that.
 """
 
-from storage.market.synthetic import write_folder
+from storage.market.synthetic import InMemory, write_folder
 from tests.rig import rescale_history, scale_prices, steady_market
 
 BLEND = ("--data=data", "--strategy=equal:0.6,weights:0.4", "--universe=AAPL,KO", "--set=weights=weights.csv")
@@ -111,3 +111,15 @@ def splits(rig):
     rig.rebalance(on="2024-03-15 17:00")
     rig.alpaca.set_position("AAPL", 2000)  # the broker puts it right
     rig.rebalance(on="2024-03-19 17:00")
+
+
+@story("alpaca")
+def rename(rig):
+    rig.rebalance({"AAPL": 0.5, "KO": 0.2})
+    rig.rebalance(on="2024-03-11 17:00")
+    rig.alpaca.apply_rename("KO", "NEW")
+    rig.source = InMemory(steady_market({"AAPL": 200, "NEW": 50, "SPY": 500}))
+    rig.rebalance(on="2024-03-12")
+    yield "not-yet-listed"
+    rig.alpaca.announce_rename("KO", "2024-03-12", "NEW")
+    rig.rebalance(on="2024-03-12 17:00")
