@@ -6,9 +6,11 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from traceback import format_exception
 from urllib.parse import unquote
 
+RUN: ContextVar[str | None] = ContextVar("run", default=None)  # the id of the run that is being worked on
 _hidden: set[str] = set()
 MIN_SECRET = 6  # hiding shorter strings would mangle ordinary words
 SECRET_PARTS = (
@@ -66,7 +68,7 @@ class _Formatter(logging.Formatter):
         formatter = structlog.stdlib.ProcessorFormatter(
             structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else structlog.processors.JSONRenderer(),
             foreign_pre_chain=[
-                structlog.contextvars.merge_contextvars,
+                lambda _, __, event: {"run": run, **event} if (run := RUN.get()) else event,
                 structlog.stdlib.add_log_level,
                 structlog.stdlib.ExtraAdder(),
                 structlog.processors.TimeStamper(fmt="iso"),

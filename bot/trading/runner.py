@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Literal
 
-from structlog.contextvars import bind_contextvars
-
+from bot.logs import RUN
 from bot.trading.execute import Execution
 from bot.trading.planner import NO_PRICE, Plan, Planner
 from bot.trading.runs import WORKING, moved
@@ -89,7 +88,7 @@ class Runner:
 
     def work(self, run: Run) -> Outcome:
         tick, manager = self.tick, self.manager
-        bind_contextvars(run=run.id)
+        RUN.set(run.id)
         on_plan = run.session == tick.today and run.state in ("planned", *WORKING)
         manager.withdraw(
             order

@@ -7,11 +7,10 @@ from datetime import UTC, date, datetime, timedelta
 from math import inf
 from typing import NamedTuple
 
-from structlog.contextvars import unbind_contextvars
-
 from bot.alerts import Alerts
 from bot.decision.decider import Decider, Past
 from bot.decision.loader import MarketLoader
+from bot.logs import RUN
 from bot.settings import Settings
 from bot.trading import life, schedule
 from bot.trading.planner import Plan, Planner, Quotes
@@ -142,7 +141,7 @@ class Trader(Context):
             self.journal.commit(*alerts.open(f"outage:{kind}", f"{OUTAGES[kind]} is unavailable", str(error)))
             return Outcome("deferred", f"{error} Nothing is lost, and the next run tries again.")
         finally:
-            unbind_contextvars("run")
+            RUN.set(None)
         for key in outages:
             tick.commit(*tick.alerts.resolve(key, f"{OUTAGES[key.removeprefix('outage:')]} is back"))
         return outcome

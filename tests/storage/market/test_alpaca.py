@@ -5,7 +5,7 @@ from datetime import date
 import numpy as np
 import pytest
 
-from bot.decision.sources import AlpacaClient
+from bot.decision.vendors import AlpacaClient
 from bot.settings import load_settings
 from storage.errors import DataError, DataUnavailable
 from storage.market.online.alpaca import Alpaca
