@@ -31,7 +31,7 @@ class Excerpts:
         if not (runs := self._ledger.runs(portfolio, last=last)):
             return []
         first = select(col(RunRow.number)).filter_by(id=runs[0].id).scalar_subquery()
-        mine = [RunRow.portfolio == portfolio] if portfolio else []
+        mine = [col(RunRow.portfolio) == portfolio] if portfolio else []
         ids = select(col(RunRow.id)).where(col(RunRow.number) >= first, *mine)
         found = self._rows(select(DecisionRow).where(col(DecisionRow.run_id).in_(ids)))
         decisions, orders = {row["run_id"]: decision_from(row, []) for row in found}, defaultdict(list)
