@@ -164,7 +164,7 @@ class Evidence:
         """`later` are the ratios of the splits that may have followed. A `known` action was confirmed."""
         symbol, other, begun = action.symbol, action.new_symbol, action.day <= self._today
         if action.kind == "split":
-            return self._quantity_fits(action) or (
+            return self._quantity_fits(action, found) or (
                 begun and self._prices_fit(action, anchor, found, later, known)
             )
         if known and not action.ratio:
@@ -178,12 +178,18 @@ class Evidence:
         fall = self._fall(action, anchor, found)
         return has_come or (begun and (known or not other or bool(self.quote(other)) or (fall or 1) > 1.02))
 
-    def _quantity_fits(self, split: CorporateAction) -> bool:
-        later = sum((e.shares for e in self._entries[split.symbol] if e.day >= split.day), ZERO)
-        changes = self._changes(split.symbol, split.day)
-        early = sum((change.shares for change in changes if change.day < split.day), ZERO)
+    def _quantity_fits(self, split: CorporateAction, found: list[CorporateAction]) -> bool:
+        """Whether the broker's quantity has moved as the split implies, and for no other action."""
+        entries, changes = self._entries[split.symbol], defaultdict[date, Decimal](Decimal)
+        for entry in entries:
+            is_others = not entry.source.startswith("split/") or any(a.key == entry.source for a in found)
+            is_change = entry.kind == "unexplained" or (entry.kind == "explained" and is_others)
+            if is_change and entry.day >= split.day - EARLY:
+                changes[entry.day] += entry.shares
+        later = sum((entry.shares for entry in entries if entry.day >= split.day), ZERO)
+        early = sum((change for day, change in changes.items() if day < split.day), ZERO)
         due = (sum(self._books.holders(split.symbol).values(), ZERO) - later - early) * (split.ratio - 1)
-        return any(abs(change.shares - due) < min(Decimal(1), abs(due) / 2) for change in changes)
+        return any(abs(change - due) < min(Decimal(1), abs(due) / 2) for change in changes.values())
 
     def _prices_fit(
         self,
@@ -242,7 +248,7 @@ class Evidence:
         # A small change of basis cannot be told from a day's trading, and as no action it moves no return.
         is_clear = abs(log(ratio)) > basis.CLEAR and self._is_repriced(symbol, factor, ratio, unquoted=False)
         for day in [change.day for change in self._changes(symbol, since)]:
-            if self._quantity_fits(applied := split._replace(day=min(max(day, since), split.day))):
+            if self._quantity_fits(applied := split._replace(day=min(max(day, since), split.day)), found):
                 return [applied]
         return [split] if is_clear else []
 
@@ -251,7 +257,7 @@ class Evidence:
         if action.kind != "split":
             return np.inf if action.kind == "rename" else 0.0
         fall = self._fall(action, anchor, found) or 1.0
-        return -1.0 if self._quantity_fits(action) else abs(log(fall / float(action.ratio)))
+        return -1.0 if self._quantity_fits(action, found) else abs(log(fall / float(action.ratio)))
 
     def _fall(
         self, action: CorporateAction, anchor: Anchor | None, found: list[CorporateAction]
