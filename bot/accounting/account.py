@@ -92,7 +92,7 @@ def reconcile_account(
             actions += evidence.confirm(symbol, anchors.get(symbol), *own)
     # On one day, shares that a merger brings are then split or renamed with the rest.
     actions.sort(key=lambda action: (action.day, action.kind == "rename", action.kind == "split"))
-    draft.add(derive(draft, max(start, state.opened), actions, price_of))
+    draft.add(derive(draft, max(start, state.opened), actions, price_of, applied=broker.can.apply_actions))
     if not accept:
         refuse_vanishing(books, draft.added, statement)
     if main:

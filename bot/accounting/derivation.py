@@ -37,18 +37,30 @@ class _Facts(NamedTuple):
     window: Sequence[Entry]  # all entries from the start on
     recent: Sequence[Entry]  # those that are derived or the user's, from a little earlier
     errors: Sequence[Entry]  # of any age
+    applied: bool
 
 
 def derive(
-    books: Books, start: date, actions: Sequence[CorporateAction], price_of: Callable[[str], float | None]
+    books: Books,
+    start: date,
+    actions: Sequence[CorporateAction],
+    price_of: Callable[[str], float | None],
+    *,
+    applied: bool,
 ) -> list[Entry]:
-    """The entries that bring the books to what the facts and `actions` imply from `start` on."""
+    """The entries that bring the books to what the facts and `actions` imply from `start` on.
+
+    `applied` says that the broker has applied them all, however long it took.
+    """
     recent = books.entries(start - EARLY, (*DERIVED, *USERS_MOVES))
     actions = [action for action in actions if action.day >= start and action.kind != "booked"]
     if not (recent or actions):
         return []
     facts = _Facts(
-        books.entries(start) if _symbols(recent, actions) else [], recent, books.entries(date.min, ["error"])
+        books.entries(start) if _symbols(recent, actions) else [],
+        recent,
+        books.entries(date.min, ["error"]),
+        applied,
     )
     best = _Replay(books, start, facts, actions, price_of, set()).run()
     # Shares that one action brought and a later one took may never have shown, and yet have come.
@@ -97,12 +109,9 @@ class _Replay:
         price_of: Callable[[str], float | None],
         unseen: set[tuple[str, str]],
     ) -> None:
-        self.unseen, self.undelivered, self._errors, recent = (
-            unseen,
-            set[tuple[str, str]](),
-            facts.errors,
-            facts.recent,
-        )
+        self.unseen, self.undelivered = unseen, set[tuple[str, str]]()
+        self._errors, self._applied, recent = facts.errors, facts.applied, facts.recent
+        self._shown_on: dict[str, date] = {}  # by action, the day of the change that its first leg took
         self._start, self._actions, self._price_of = start, actions, price_of
         self.wanted: dict[_Slot, tuple[Decimal, Decimal]] = defaultdict(lambda: (ZERO, ZERO))
         self._changes: dict[str, dict[date, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
@@ -243,7 +252,7 @@ class _Replay:
 
         A change is taken whole if it is about right. With no `slack`, a larger one may hold it among others.
         """
-        first, latest = action.day - EARLY, self.next_look(action.day + LATE)
+        first, latest = action.day - EARLY, date.max if self._applied else self.next_look(action.day + LATE)
         changes = {d: change for d, change in self._changes[symbol].items() if first <= d <= latest}
         tolerance = abs(due) * slack if slack else Decimal(1) if symbol else CENT + abs(due) / 100
         following = [a for a in self._actions if a.day > action.day and a.symbol == symbol]
@@ -259,8 +268,11 @@ class _Replay:
         elif not action.ratio and (action.key, action.symbol) in self.undelivered:
             return ZERO  # a broker that still shows the old shares has given nothing for them
         elif near or larger:
-            day = min(near or larger, key=lambda day: abs(changes[day] - due))
-            taken = changes[day] if near else due
+            # An exact amount is best, and then a change on the day that the rest of the action showed.
+            gaps, shown = {d: abs(changes[d] - due) for d in near + larger}, self._shown_on.get(action.key)
+            day = min(gaps, key=lambda d: (gaps[d] > CENT, d != shown, gaps[d]))
+            taken = changes[day] if day in near else due
+            self._shown_on.setdefault(action.key, day)
         else:
             return ZERO
         self._changes[symbol][day] -= taken
