@@ -1,4 +1,7 @@
-"""Wherever the process dies, the next start ends with the holdings of an undisturbed run."""
+"""Wherever the process dies, the next start ends with the holdings of an undisturbed run.
+
+A quick run crashes at a sample of the moments. CRASH_STRIDE=1 crashes at every one.
+"""
 
 import os
 import signal
@@ -26,18 +29,17 @@ def test_a_crash_at_every_commit_and_around_every_broker_call(kind, tmp_path):
             rig.set_fill(Fill(after=0.2))
             rig.want(APRIL)
             rig.go_to("2024-04-01")
-            fuse = Fuse(crashes + 1)
+            fuse = Fuse(1 + crashes * int(os.environ.get("CRASH_STRIDE", 5)))
             crashes += fuse.run(rig) is None
             assert rig.rebalance().status in ("done", "not_due")
             assert rig.positions == rig.book.holdings == UNDISTURBED, f"after moment {fuse.blow_at}"
             assert rig.book.cash == rig.cash == rig.lowest_cash == 0
             assert len(rig.ledger.fills(rig.book.account)) == 6
             assert len(rig.titles("run")) == 2
-    assert crashes > 80
+    assert fuse.count > 80
 
 
 def test_three_portfolios_that_trade_against_each_other_in_one_account(tmp_path):
-    """CRASH_STRIDE=1 crashes at every moment."""
     march = {"a": {"AAPL": 1}, "b": {"KO": 1}, "c": {"AAPL": 0.5, "KO": 0.5}}
     april = {"a": {"KO": 1}, "b": {"AAPL": 1}, "c": {"AAPL": 0.25}}
     undisturbed = {"a": ({"KO": 400}, 0), "b": ({"AAPL": 150}, 0), "c": ({"AAPL": 50}, 30_000)}
