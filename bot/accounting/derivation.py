@@ -262,6 +262,9 @@ class _Replay:
         )
         last = action.day if until == date.max else until
         near = [d for d, c in changes.items() if c * due > 0 and abs(c - due) < tolerance and d < repeated]
+        # Once the broker has been looked at, a larger change may as well be a later merger's shares.
+        looked = self.next_look(action.day)
+        until = min([until, *(a.day for a in self._actions if a.day > looked and a.new_symbol == symbol)])
         larger = [d for d, change in changes.items() if not slack and change / due > 1 and d < until]
         if (action.key, symbol) in self.unseen:
             day, taken = min((d for d in self._changes[symbol] if d >= last), default=last), due
