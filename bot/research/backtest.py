@@ -122,8 +122,17 @@ class Backtest:
 
     def summary(self) -> dict[str, Any]:
         """What `backtest --json` prints."""
+        # To fit a regime for every session, only to print it, would take as long as the backtest.
+        shown = self.decider.cadence != "daily" or any(
+            p.scale < 1 for _, d in self.rebalances for p in d.parts
+        )
         rebalances = [
-            {"date": run.started_at.date(), "as_of": d.as_of, "regime": d.regime, "targets": run.targets}
+            {
+                "date": run.started_at.date(),
+                "as_of": d.as_of,
+                "regime": d.regime if shown else None,
+                "targets": run.targets,
+            }
             for run, d in self.rebalances
         ]
         return self.figures() | {"rebalances": rebalances}

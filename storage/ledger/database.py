@@ -35,16 +35,13 @@ from storage.ledger.records import (
 from storage.ledger.tables import (
     AccountRow,
     BalanceRow,
-    DecisionRow,
     DocumentRow,
     EntryRow,
     FillRow,
     NoticeRow,
-    OrderRow,
     PauseRow,
     PortfolioRow,
     RunRow,
-    ScoreRow,
 )
 
 BATCH = 10_000  # under every database's limit on parameters
@@ -160,18 +157,21 @@ class Ledger:
         return self._runs(queries.UNFINISHED_RUNS, portfolio=portfolio)
 
     def decision(self, run_id: str, *, scores: bool = True) -> Decision | None:
-        for row in self._rows(select(DecisionRow).filter_by(run_id=run_id)):
-            return rows.decision_from(
-                row, self._rows(select(ScoreRow).filter_by(run_id=run_id)) if scores else []
-            )
+        for row in self._rows_among(queries.DECISIONS, [run_id]):
+            return rows.decision_from(row, self._rows(queries.SCORES, run_id=run_id) if scores else [])
         return None
+
+    def unscored_decisions(self, run_ids: list[str]) -> list[Decision]:
+        """Those of many runs at once, in their order and without their scores."""
+        found = {row["run_id"]: row for row in self._rows_among(queries.DECISIONS, run_ids)}
+        return [rows.decision_from(found[run_id], []) for run_id in run_ids if run_id in found]
 
     def decisions_of(self, portfolio: str, last: int) -> list[Decision]:
         runs = self._rows(queries.LAST_RUNS, portfolio=portfolio, kind="rebalance", dry_run=False, last=last)
         return [decision for run in reversed(runs) if (decision := self.decision(run["id"]))]
 
     def orders(self, run_id: str) -> list[OrderRecord]:
-        return self._records(OrderRecord, queries.in_order(OrderRow, OrderRow.run_id == run_id))
+        return self._records(OrderRecord, queries.ORDERS, run_id=run_id)
 
     def unsettled_orders(self, account: str) -> list[OrderRecord]:
         return self._records(OrderRecord, queries.UNSETTLED_ORDERS, account=account)

@@ -9,6 +9,7 @@ from storage.ledger.records import FINISHED_RUNS, LIVE_ORDERS
 from storage.ledger.tables import (
     AccountRow,
     BalanceRow,
+    DecisionRow,
     EntryRow,
     EquityRow,
     NoticeRow,
@@ -16,6 +17,7 @@ from storage.ledger.tables import (
     PauseRow,
     PortfolioRow,
     RunRow,
+    ScoreRow,
     TargetRow,
 )
 
@@ -46,6 +48,8 @@ UNFINISHED_RUNS = in_order(
     RunRow, ~col(RunRow.dry_run), col(RunRow.state).not_in(FINISHED_RUNS), by="portfolio"
 )
 TARGETS = in_order(TargetRow, col(TargetRow.run_id).in_(bindparam("keys")))
+DECISIONS = in_order(DecisionRow, col(DecisionRow.run_id).in_(bindparam("keys")))
+SCORES, ORDERS = in_order(ScoreRow, by="run_id"), in_order(OrderRow, by="run_id")
 NAMED_ORDERS = in_order(OrderRow, col(OrderRow.client_id).in_(bindparam("keys")))
 UNSETTLED_ORDERS = in_order(OrderRow, col(OrderRow.status).in_([*LIVE_ORDERS, "abandoned"]), by="account")
 CLOSES = latest(in_order(EquityRow, by="portfolio"), EquityRow.day)

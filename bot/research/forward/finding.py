@@ -39,7 +39,7 @@ def gather(
 ) -> ExcessReturns:
     """Sets the record beside equal weight of its universe, just as a backtest is."""
     through, journal = record.closes[-1].day, MemoryJournal()
-    decisions = filter(None, (ledger.decision(run.id, scores=False) for run in record.runs))
+    decisions = ledger.unscored_decisions([run.id for run in record.runs])
     journal.commit(*record.runs, *decisions, *record.closes)
     # A broker charges none of the simulator's costs, and a control that paid them would be easy to beat.
     settings = decider.settings if simulated else decider.settings.model_copy(update=FRICTIONLESS)
