@@ -87,7 +87,8 @@ def _judge(bars: Bars, column: int, previous: int, first: int, after: int, size:
     unit = wrong_unit(np.exp((size - back) / 2), 1, 0.1)
     if not unit and activity > SURGE * 1.2:
         return
-    if least < HUGE and least < SWINGS * max(bars.swing(column, first), bars.swing(column, after + 21, 20)):
+    around = (first, 40), (after + 21, 20)
+    if least < HUGE and any(least < SWINGS * bars.swing(column, *span) for span in around):
         return
     if least < UNWITNESSED and _with_the_market(bars, column, previous, first, size):
         return
