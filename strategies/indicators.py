@@ -34,7 +34,7 @@ def smooth(values: np.ndarray, span: int, rate: float) -> np.ndarray:
     carry = (1 - rate) ** (age[:, None] + 1)
     for first in range(0, count, BLOCK):
         block = result[first : first + BLOCK]
-        block[:] = kernel[: len(block), : len(block)] @ block + carry[: len(block)] * level
+        np.add(kernel[: len(block), : len(block)] @ block, carry[: len(block)] * level, out=block)
         level = block[-1]
     np.copyto(result[head], np.nan, where=rows < starts)
     return result
@@ -57,7 +57,9 @@ def atr(high: np.ndarray, low: np.ndarray, close: np.ndarray, span: int) -> np.n
 
 def macd(close: np.ndarray, fast: int = 12, slow: int = 26) -> np.ndarray:
     """The MACD line."""
-    return smooth(close, fast, 2 / (fast + 1)) - smooth(close, slow, 2 / (slow + 1))
+    line = smooth(close, fast, 2 / (fast + 1))
+    line -= smooth(close, slow, 2 / (slow + 1))
+    return line
 
 
 def bollinger(values: np.ndarray, deviations: float = 2) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -88,11 +88,17 @@ class Settlement:
         self, account: SimulatedAccount, market: MarketData, terms: Terms, orders: Iterable[Order]
     ) -> None:
         self._account, self._market, self._terms = account, market, terms
+        self._orders = [order for order in orders if order.filled_quantity]
         self._trades: dict[str, list[Trade]] = defaultdict(list)
         self._made: list[Payment] = []
+
+    def _note_trades(self, symbols: Collection[str]) -> None:
+        """Only a split or a dividend asks when shares were traded."""
+        account, wanted = self._account, set(symbols) - self._trades.keys()
         splits = [a for a in account.actions if a.ratio and a.day > account.settled - WATCHED]
-        for order in orders:
-            if quantity := order.filled_quantity:
+        for order in self._orders:
+            if order.symbol in wanted:
+                quantity = order.filled_quantity
                 day = (order.filled_at or order.submitted_at).date()  # a session lies within one UTC day
                 for split in splits:
                     if split.symbol == order.symbol and split.day > day:
@@ -103,10 +109,12 @@ class Settlement:
     def run(self, now: datetime, through: date, since: date, payments: Sequence[Payment]) -> list[Payment]:
         """Returns what was paid. Splits and dividends after `since` are looked at again."""
         account, market, can = self._account, self._market, self._terms.can
-        symbols, gone, reviewing = {*account.positions, *self._trades}, [], since < account.settled
+        symbols = {*account.positions, *(order.symbol for order in self._orders)}
+        gone, reviewing = [], since < account.settled
         first = max(since, account.final)
         if can.apply_actions and symbols:
             if reviewing:
+                self._note_trades(symbols)
                 for split in market.splits(account.anchors, self._trades, account.actions, first, now):
                     self._split(split)
             held = {s: account.closes[s] for s in account.positions.keys() & account.closes.keys()}
@@ -178,7 +186,9 @@ class Settlement:
         for payment in payments:
             if payment.kind == "dividend" and payment.day > after and payment.symbol in listed:
                 paid[payment.symbol, payment.day] += payment.amount
-        for symbol, day in sorted({*paid, *((s, day) for s, days in listed.items() for day in days)}):
+        payouts = sorted({*paid, *((s, day) for s, days in listed.items() for day in days)})
+        self._note_trades([symbol for symbol, _ in payouts])
+        for symbol, day in payouts:
             due = (self._held_into(symbol, day) * Decimal(f"{listed[symbol].get(day, 0):.8g}")).quantize(CENT)
             change = due - paid.get((symbol, day), ZERO)
             is_same = (symbol, day) in paid and abs(change) <= CENT + ROUNDING * due

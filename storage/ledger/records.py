@@ -153,8 +153,10 @@ class Balance:
 
     def add(self, entry: Entry) -> None:
         self.cash += entry.cash
-        if entry.shares and (held := self.shares.pop(entry.symbol, ZERO) + entry.shares):
-            self.shares[entry.symbol] = held
+        if entry.shares:
+            self.shares[entry.symbol] = held = self.shares.get(entry.symbol, ZERO) + entry.shares
+            if not held:
+                del self.shares[entry.symbol]
 
     def copy(self) -> "Balance":
         return Balance(self.cash, dict(self.shares))
