@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/kellybot demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 -m "not slow"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

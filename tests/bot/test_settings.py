@@ -68,7 +68,12 @@ def test_a_slip_in_the_prefix_is_refused(tmp_path):
 
 
 def test_a_changed_copy_still_knows_what_the_user_set():
-    assert load_settings({"top_n": 3}).replace(band=0.1).model_fields_set == {"home", "top_n", "band"}
+    assert load_settings({"top_n": 3}).replace(band=0.1).model_fields_set == {
+        "home",
+        "expectation_years",
+        "top_n",
+        "band",
+    }
 
 
 def test_mixes_lists_and_rates_as_typed():

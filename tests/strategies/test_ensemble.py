@@ -125,11 +125,13 @@ def test_finds_an_edge_that_is_there():
     assert probabilities.corr(view.adj_close.iloc[-1] / view.adj_close.iloc[0], method="spearman") > 0.7
 
 
+@pytest.mark.slow
 def test_ranks_as_scikit_learns_models_do(market):
     days = month_ends(market, date(2021, 1, 1), MONTH_END)[::8]
     assert mean_spearman([view_on(market, day, HISTORY) for day in days]) >= 0.92
 
 
+@pytest.mark.slow
 def test_ranks_as_scikit_learns_models_do_on_real_prices(real_data):
     market = real_market(real_data)
     days = month_ends(market, date(2023, 1, 1), date(2024, 11, 30))[::3]

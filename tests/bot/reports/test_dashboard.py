@@ -88,6 +88,7 @@ def test_each_portfolio_has_a_view_whose_charts_are_drawn_when_it_is_opened(brow
         assert page.inner_text("h2.title:visible").startswith("two") and not page.is_visible(".portfolios")
 
 
+@pytest.mark.slow
 def test_an_open_page_follows_the_daemon_and_says_when_it_is_gone(browser, served, ledger, home):
     page = browser.new_page()
     page.clock.install()

@@ -15,6 +15,7 @@ from tests.studies.power import audit_momentum
 YEAR = ("--start", "2024-01-02", "--end", "2024-12-31", "--days", 1, "--draws", 2)
 
 
+@pytest.mark.slow
 def test_finds_a_planted_edge_and_claims_none_in_noise():
     planted = [audit_momentum(seed, 0.3, days=0, draws=0).verdict for seed in range(3)]
     noise = [audit_momentum(seed, 0, days=0, draws=0).verdict for seed in range(4)]

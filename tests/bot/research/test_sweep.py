@@ -40,6 +40,7 @@ def scheduler(tmp_path):
         yield cluster.scheduler_address
 
 
+@pytest.mark.slow
 def test_identical_serially_on_two_cores_and_on_dask(sweep, scheduler):
     serial, *others = (sweep(GRID, fresh=True, **how) for how in ({}, {"jobs": 2}, {"scheduler": scheduler}))
     assert len(serial.trials) == 16

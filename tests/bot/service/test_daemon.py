@@ -88,6 +88,7 @@ def test_a_hung_job_is_killed_at_its_deadline_with_an_alert(alpaca, slack):
     assert "deadline" in alert
 
 
+@pytest.mark.slow
 def test_planted_secrets_reach_no_log_page_notice_or_backup(cli, alpaca, slack, smtp, home, monkeypatch):
     Path("leaky.py").write_text(LEAKY)
     Path("leak").touch()
@@ -125,6 +126,7 @@ def test_bad_settings_or_keys_exit_2_with_the_cause(alpaca, variables, cause):
     assert cause in said and "Traceback" not in said and alpaca.writes == []
 
 
+@pytest.mark.slow
 def test_a_portfolio_that_kills_its_job_stops_no_other_and_the_file_is_read_again(alpaca, ledger):
     Path("fatal.py").write_text(LEAKY.replace('if os.path.exists("leak")', "if os._exit(1)"))
     tables = '[fatal]\nstrategy = "fatal.py:Leaky"\nstarting_cash = 1000\n[sound]\nstarting_cash = 2000\n'

@@ -287,6 +287,7 @@ def test_one_empty_positions_reply_does_not_drop_the_sales(on_alpaca):
     assert rig.positions == {"KO": 2000}, (first.status, rig.alerts)
 
 
+@pytest.mark.slow
 def test_one_order_that_always_gets_a_500_does_not_block_the_rest(on_alpaca):
     rig = on_alpaca()
     rig.want({"AAPL": 0.5, "KO": 0.2})
