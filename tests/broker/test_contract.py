@@ -29,6 +29,9 @@ class FakesMarket:
     def prices(self, symbols, now):
         return {symbol: float(self.fake.prices[symbol]) for symbol in symbols if symbol in self.fake.prices}
 
+    def recent_lows(self, symbols, now):
+        return {}
+
     def was_revised(self, symbols, since, through):
         return False
 
