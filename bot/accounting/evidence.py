@@ -94,7 +94,8 @@ class Evidence:
             own = [action for action in actions if action.symbol == symbol]
             if symbol not in kept:
                 self._newly_anchored.add(symbol)
-                factor = self._first_factor(symbol, own, max(closes))
+                arrived = min((a.day for a in actions if a.new_symbol == symbol), default=date.max)
+                factor = self._first_factor(symbol, own, max(closes), arrived)
                 kept[symbol] = {day: close * factor for day, close in closes.items()}
             elif not any(min(closes) < action.day <= max(closes) for action in own):
                 once = {action.key: action for action in reversed(own)}.values()
@@ -278,21 +279,28 @@ class Evidence:
         assert self._market
         return float(basis.price_factors(self._market, column, anchor, found)[-1])
 
-    def _first_factor(self, symbol: str, listed: Sequence[CorporateAction], anchored: date) -> float:
-        """The splits since `anchored` that the data is adjusted for, as the price first paid tells."""
+    def _first_factor(
+        self, symbol: str, listed: Sequence[CorporateAction], anchored: date, arrived: date
+    ) -> float:
+        """The splits since `anchored` that the data is adjusted for, as the price first paid tells.
+
+        Nothing was paid for a stock that `arrived` by an action: there the lack of a step must tell.
+        """
         assert self._market
         market, column = self._market, self._market.columns[symbol]
+        splits = {s.day: s.ratio for s in basis.listed_splits(market, column, date.min)}
+        splits |= {action.day: float(action.ratio) for action in listed if action.kind == "split"}
         for entry in self._entries[symbol]:
             is_trade = entry.kind == "trade" and entry.shares
             if price := abs(entry.cash / entry.shares) if is_trade else entry.price:
                 closes = market.close[: market.rows_through(entry.day), column]
-                later = {s.day: s.ratio for s in basis.listed_splits(market, column, entry.day)}
-                later |= {a.day: float(a.ratio) for a in listed if a.kind == "split" and a.day > entry.day}
                 if len(closes := closes[closes > 0]):
-                    factors = accumulate((later[day] for day in sorted(later)), mul, initial=1.0)
+                    later = sorted(day for day in splits if day > entry.day)
+                    factors = accumulate((splits[day] for day in later), mul, initial=1.0)
                     misfits = [abs(log(closes[-1] * factor / float(price))) for factor in factors]
-                    return prod(later[day] for day in sorted(later)[: np.argmin(misfits)] if day > anchored)
-        return 1.0
+                    return prod(splits[day] for day in later[: np.argmin(misfits)] if day > anchored)
+        steps = {day: basis.step_at(market, column, day) for day in splits if day > max(anchored, arrived)}
+        return prod(splits[day] for day, step in steps.items() if step and is_nearer(step, 1, splits[day]))
 
     def _vendors_splits(self, symbol: str) -> list[CorporateAction]:
         market = self._market

@@ -34,6 +34,7 @@ def pass_on(books: Books, new: Sequence[Entry], main: str, takes_all: bool, pric
         then[entry.portfolio].add(entry._replace(shares=-entry.shares, cash=-entry.cash))
         by_day[entry.day].append(entry)
     for day, entries in sorted(by_day.items()):
+        spare_before = spare_cash(then[USER], price_of)
         for entry in entries:
             then[entry.portfolio].add(entry)
         change = sum((entry.cash for entry in entries if entry.portfolio == USER), ZERO)
@@ -42,9 +43,8 @@ def pass_on(books: Books, new: Sequence[Entry], main: str, takes_all: bool, pric
             # Cash that turns out to be a portfolio's own comes back only as far as it was passed on.
             passed = (e.cash for e in books.entries(day, ["transfer"]) if (e.day, e.portfolio) == (day, main))
             most = min(most, max(sum(passed, ZERO), ZERO))
-        amount = (
-            max(spare, min(change, ZERO), -most) if spare < 0 else min(spare, max(change, ZERO)) * takes_all
-        )
+        freed = max(change, spare - spare_before, ZERO)  # covering a short sale frees what was set aside
+        amount = max(spare, min(change, ZERO), -most) if spare < 0 else min(spare, freed) * takes_all
         draft.add(draft.transfer(main, day, amount))
         then[main].cash, then[USER].cash = then[main].cash + amount, then[USER].cash - amount
     return draft.added

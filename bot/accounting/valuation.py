@@ -205,7 +205,7 @@ def _under_last_names(
                 for entry in entries
             ]
             actions = [a._replace(symbol=new) if a.symbol == old and a.day <= day else a for a in actions]
-            if old in anchors and any(a.symbol == new and a.ratio and a.day <= day for a in actions):
+            if old in anchors:
                 anchors[new] = anchors[old]
     return entries, actions, anchors
 

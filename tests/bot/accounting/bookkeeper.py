@@ -49,9 +49,7 @@ class Bookkeeper:
         change = self.cash[USER] - self.users_cash
         if self.main and abs(change) > 1e-9:
             spare = self.cash[USER] + sum(n * closes[s] for s, n in self.shares[USER].items() if n < -1e-6)
-            moved = (
-                min(spare, max(change, 0)) if spare > 0 else max(spare, min(change, 0), -self.cash[self.main])
-            )
+            moved = spare if spare > 0 else max(spare, min(change, 0), -self.cash[self.main])
             self.cash[USER], self.cash[self.main] = self.cash[USER] - moved, self.cash[self.main] + moved
             self.paid_in[self.main] += moved
         self.users_cash = self.cash[USER]
