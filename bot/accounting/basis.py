@@ -138,7 +138,8 @@ def _applied(market: Market, column: int, actions: Sequence[CorporateAction], to
     """
     ratios = [divisor(action) for action in actions]
     steps = [step_at(market, column, action.day) for action in actions]
-    divisors, doubtful = [], []
+    divisors: list[float] = []
+    doubtful: list[int] = []  # their places, the latest first
     for place, (ratio, step) in enumerate(zip(ratios, steps, strict=True)):
         fitting = [d for d in (ratio, 1.0, ratio**2) if step and abs(log(step * d / ratio)) < CLEAR / 2]
         if fitting and abs(log(ratio)) > CLEAR:

@@ -1,6 +1,6 @@
 """A seeded walk through vendors' errors, corporate actions, the user's own trades, downtime and crashes.
 
-WALK_EVENTS sets how many events to make at each broker; the default suits CI.
+WALK_EVENTS sets how many events to make at each broker, and WALK_SEED the first seed. The default suits CI.
 """
 
 import os
