@@ -4,9 +4,12 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
+
 PAGE = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_tutorial_goes_from_an_idea_to_a_verdict(cli, data_folder, monkeypatch):
     monkeypatch.setenv("KELLYBOT_DATA", str(data_folder))
     monkeypatch.setenv("KELLYBOT_UNIVERSE", ",".join(f"SYN{n:03}" for n in range(1, 13)))

@@ -79,6 +79,7 @@ def test_sigterm_in_mid_rebalance_stops_cleanly_and_nothing_is_sent_twice(cli, a
     assert sorted(order.symbol for order in alpaca.orders) == list(SYMBOLS)
 
 
+@pytest.mark.slow
 def test_a_hung_job_is_killed_at_its_deadline_with_an_alert(alpaca, slack):
     alpaca.fail("silence", path="/v2/clock", times=None)
     with Daemon(KELLYBOT_JOB_DEADLINE="1") as daemon:

@@ -35,6 +35,7 @@ def test_it_replaces_no_live_record(cli, home):
         assert cli("demo").code == 2 and ledger.accounts() == ["a"]
 
 
+@pytest.mark.slow
 def test_the_whole_demo_names_its_strategy_and_finds_no_edge(cli, home):
     result = cli("demo")
     assert result.code == 0 and "synthetic" in result.out and "2024-12-31" in result.out

@@ -39,6 +39,7 @@ def test_a_crash_at_every_commit_and_around_every_broker_call(kind, tmp_path):
     assert fuse.count > 80
 
 
+@pytest.mark.slow
 def test_three_portfolios_that_trade_against_each_other_in_one_account(tmp_path):
     march = {"a": {"AAPL": 1}, "b": {"KO": 1}, "c": {"AAPL": 0.5, "KO": 0.5}}
     april = {"a": {"KO": 1}, "b": {"AAPL": 1}, "c": {"AAPL": 0.25}}
