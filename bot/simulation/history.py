@@ -55,9 +55,9 @@ def run_history(
 
     if isinstance(trader.decider, Decider):
         trader.decider.prepare(dates, workers or os.cpu_count() or 1, lambda: report(DECISION_WEIGHT))
+        if not (daily or trader.settings.drawdown_halt or trader.decider.reads_weights):
+            trader.lag = LAG
     outcomes, planned, idle = {}, {day for _, day in dates}, True
-    if not (daily or trader.settings.drawdown_halt or trader.decider.reads_weights):
-        trader.lag = LAG
     for session in sessions:
         if daily or session.day in planned or not idle or not trader.broker.can.apply_actions:
             clock.now = max(clock.now, schedule.trading_starts(session, trader.settings.trade_time))
