@@ -1,4 +1,4 @@
-"""The daily trend filter in bt, which trades and ends at the open. Usage: trend_bt.py FOLDER START END SYMBOLS"""
+"""The daily trend filter in bt, trading at the open. Usage: trend_bt.py FOLDER START END SYMBOLS"""
 
 import json
 import sys
