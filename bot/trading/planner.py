@@ -114,13 +114,14 @@ class Planner:
         earlier = {} if run.kind != "split" and not run.plan_number and scope else portfolio.buy_back
         targets, buy_back, notes = self._step_around(run, ahead, earlier, values, capital)
         blocked = {symbol: frozen.get(symbol, NO_PRICE) for symbol in scope.intersection([*frozen, *waiting])}
+        whole = {symbol for symbol, asset in assets.items() if not asset.fractionable}
         trades = plan_trades(
             targets,
-            self.holdings,
+            self._sellable(whole),
             prices,
             capital=float(capital),
             frozen={symbol: values.get(symbol, 0.0) for symbol in sorted((symbols - scope).union(blocked))},
-            whole={symbol for symbol, asset in assets.items() if not asset.fractionable},
+            whole=whole,
             buffer=settings.cash_buffer,
             min_trade=settings.min_trade,
         )
@@ -148,6 +149,13 @@ class Planner:
         )
         portfolio = replace(portfolio, prices={s: known[s] for s in symbols if s in known}, buy_back=buy_back)
         return Plan(run, portfolio if portfolio.started else self._started(portfolio, prices), entries)
+
+    def _sellable(self, whole: Collection[str]) -> Mapping[str, Decimal]:
+        """Sharing by holding can leave a portfolio a fraction of a stock that trades only in whole shares."""
+        if not self.tick.shares_account:
+            return self.holdings
+        floored = {symbol: held // 1 if symbol in whole else held for symbol, held in self.holdings.items()}
+        return {symbol: held for symbol, held in floored.items() if held}
 
     def _prices(self, symbols: set[str]) -> dict[str, Decimal]:
         if not (prices := self._quotes(sorted({*symbols, *self.settings.benchmark_mix}))) and symbols:

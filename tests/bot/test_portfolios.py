@@ -281,3 +281,13 @@ def test_a_setting_that_the_last_run_did_not_know_had_its_default(on_simulator):
     rig.change(cadence="weekly")
     rig.rebalance(on="2024-04-01")
     assert rig.ledger.named()["main"].versions[-1].changes == ["cadence: unset to weekly"]
+
+
+def test_a_share_of_a_sale_by_hand_blocks_no_sale_of_a_stock_that_has_no_fractions(cli, alpaca):
+    alpaca.set_asset("KO", fractionable=False)
+    declare(**{name: following(f"{name}.csv", {"KO": 0.5}, starting_cash=2000) for name in "ab"})
+    cli("rebalance")
+    alpaca.trade("KO", -1)
+    following("a.csv", {"AAPL": 0.5})
+    assert cli("rebalance", "--force", "--portfolio", "a").code == 0
+    assert (books()["a"].shares["KO"], books()["b"].shares["KO"], alpaca.positions["KO"]) == (0.5, 19.5, 20)
