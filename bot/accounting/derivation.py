@@ -111,6 +111,10 @@ class _Replay:
     ) -> None:
         self.unseen, self.undelivered = unseen, set[tuple[str, str]]()
         self._errors, self._applied, recent = facts.errors, facts.applied, facts.recent
+        self._given_up: dict[tuple[str, str], dict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
+        for entry in recent:  # by source and symbol, the shares that each portfolio has been booked to lose
+            if entry.kind in ("hand_sale", "lost") and entry.portfolio != USER:
+                self._given_up[entry.source, entry.symbol][entry.portfolio] -= entry.shares
         self._shown_on: dict[str, date] = {}  # by action, the day of the change that its first leg took
         self._start, self._actions, self._price_of = start, actions, price_of
         self.wanted: dict[_Slot, tuple[Decimal, Decimal]] = defaultdict(lambda: (ZERO, ZERO))
@@ -202,7 +206,14 @@ class _Replay:
         portfolios = {owner: shares for owner, shares in held.items() if owner != USER and shares > 0}
         if portfolios and held[USER] < DUST and (taken := min(-held[USER], sum(portfolios.values(), ZERO))):
             kind = "hand_sale" if price else "lost"
-            for owner, shares in share_out(taken, portfolios, SHARE_STEP).items():
+            # Once shared out it stays so, or the trades later that day would change each one's part.
+            booked = self._given_up[f"{kind}/{day}", symbol]
+            parts = {
+                owner: min(part, portfolios.get(owner, ZERO)) for owner, part in booked.items() if part > 0
+            }
+            parts = parts if sum(parts.values()) >= taken else portfolios
+            for owner, shares in share_out(taken, parts, SHARE_STEP).items():
+                booked[owner] -= shares
                 cash = (shares * (price or ZERO)).quantize(CENT)
                 self._add(_Slot(owner, day, kind, f"{kind}/{day}", symbol), -shares, cash)
                 self._add(_Slot(USER, day, kind, f"{kind}/{day}", symbol), shares, -cash)
