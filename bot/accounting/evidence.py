@@ -243,7 +243,9 @@ class Evidence:
         ratio = basis.without_overshoot(market, column, factor, self._as_of, quote)
         if abs(ratio - 1) <= SAME or ended:
             return []
-        since = max([self._start, *(action.day for action in found)])
+        # Splits from before a rename were the old ticker's, though the vendor lists them under the new.
+        renamed = (e.day for e in self._entries[symbol] if e.kind == "rename" and e.shares > 0)
+        since = max([self._start, *renamed, *(action.day for action in found)])
         trades = [(e.day, abs(float(e.cash / e.shares))) for e in self._trades(symbol) if e.day >= since]
         split = basis.inferred_split(market, symbol, ratio, trades, since, self._as_of, found)
         # A small change of basis cannot be told from a day's trading, and as no action it moves no return.
