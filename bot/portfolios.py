@@ -35,10 +35,6 @@ class Roster:
     flags: Mapping[str, Any] = field(default_factory=dict)
     is_whole: bool = True  # then it stands for the retired portfolios too
 
-    @classmethod
-    def of_main(cls, settings: Settings) -> "Roster":
-        return cls(settings, {MAIN: settings})
-
     def only(self, *names: str) -> "Roster":
         for name in names:
             if name not in self.portfolios:
