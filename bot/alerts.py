@@ -1,10 +1,11 @@
 """Notices for the journal's outbox. Callers commit them with the change that they report."""
 
 import logging
-from dataclasses import replace
 from datetime import datetime
 from secrets import token_hex
 from typing import Literal
+
+from msgspec.structs import replace
 
 from bot.logs import redact
 from storage.ledger.journal import Journal

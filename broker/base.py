@@ -1,9 +1,12 @@
 """What the bot needs from a broker. Amounts are exact, times aware, symbols in Yahoo's spelling."""
 
 from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
 from datetime import date, datetime
 from decimal import ROUND_DOWN, Decimal
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
+
+from msgspec import Struct
 
 ZERO = Decimal(0)
 CENT = Decimal("0.01")
@@ -46,7 +49,7 @@ class OrderRefused(BrokerError):
         self.permanent = permanent
 
 
-class Clock(NamedTuple):
+class Clock(Struct, frozen=True):
     now: datetime
     is_open: bool
 
@@ -57,24 +60,24 @@ class Session(NamedTuple):
     close: datetime
 
 
-class Account(NamedTuple):
+class Account(Struct, frozen=True):
     id: str
     cash: Decimal
     blocked: bool = False
 
 
-class Position(NamedTuple):
+class Position(Struct, frozen=True):
     quantity: Decimal  # negative when short
     available: Decimal  # not held for open orders
     price: Decimal | None  # the broker's own valuation
 
 
-class Asset(NamedTuple):
+class Asset(Struct, frozen=True):
     tradable: bool
     fractionable: bool
 
 
-class OrderRequest(NamedTuple):
+class OrderRequest(Struct, frozen=True):
     """A day order for either `quantity` shares or `notional` dollars; at market unless limited."""
 
     client_id: str
@@ -85,7 +88,7 @@ class OrderRequest(NamedTuple):
     limit_price: Decimal | None = None
 
 
-class Order(NamedTuple):
+class Order(Struct, frozen=True):
     id: str
     client_id: str
     symbol: str
@@ -98,7 +101,7 @@ class Order(NamedTuple):
     filled_at: datetime | None = None
 
 
-class Payment(NamedTuple):
+class Payment(Struct, frozen=True):
     """Cash that moved without an order. All but a transfer count toward the return."""
 
     id: str
@@ -109,7 +112,7 @@ class Payment(NamedTuple):
     quantity: Decimal | None = None  # the shares that a dividend was paid on
 
 
-class CorporateAction(NamedTuple):
+class CorporateAction(Struct, frozen=True):
     """From `day` on, a share of `symbol` is `ratio` of itself, `new_ratio` of `new_symbol`, and `cash`."""
 
     symbol: str
@@ -126,7 +129,7 @@ class CorporateAction(NamedTuple):
         return f"{self.kind}/{self.symbol}/{self.day}"
 
 
-class Capabilities(NamedTuple):
+class Capabilities(Struct, frozen=True):
     """What a broker can be relied on for."""
 
     pay_dividends: bool  # on the ex-date
@@ -139,6 +142,7 @@ class Broker(Protocol):
 
     fee_rate: Decimal  # charged on top of traded value
     can: Capabilities
+    batch_size: int  # how many orders it takes as one act
 
     def clock(self) -> Clock: ...
 
@@ -157,6 +161,9 @@ class Broker(Protocol):
 
     def submit(self, request: OrderRequest) -> Order:
         """Send once, never retrying blindly. A spent client id returns its order, never a refusal."""
+
+    def batch(self) -> AbstractContextManager[None]:
+        """Around the submission of up to `batch_size` orders. Their replies hold only once it has ended."""
 
     def find(self, client_id: str) -> Order | None: ...
 

@@ -8,6 +8,7 @@ from decimal import Decimal
 from types import SimpleNamespace
 
 import numpy as np
+from msgspec import structs
 
 from bot.decision.decider import build_decider
 from bot.ledger import open_ledger
@@ -207,7 +208,7 @@ class SlowSimulator(SimulatedBroker):
             order = super()._work(order, request, price)
         else:
             quantity = (request.quantity or request.notional / price) * Decimal(fill.fraction)
-            order = self._fill(order, floor_shares(quantity), price)._replace(status="canceled")
+            order = structs.replace(self._fill(order, floor_shares(quantity), price), status="canceled")
         self.rig.lowest_cash = min(self.rig.lowest_cash, self._state.cash)
         return order
 

@@ -1,9 +1,10 @@
 """One reconciliation of an account, from the broker's statement to the entries that it calls for."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from datetime import date, timedelta
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from bot.accounting import reconcile, remainder
 from bot.accounting.books import Books, window_start

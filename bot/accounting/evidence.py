@@ -14,7 +14,8 @@ from operator import mul
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
+from msgspec import convert, to_builtins
+from msgspec.structs import replace
 
 from bot.accounting import basis
 from bot.accounting.basis import SAME, SAME_EVENT, Anchor, is_nearer
@@ -30,16 +31,14 @@ GONE_AFTER = 10  # sessions without a bar
 ANCHOR_LIFE = timedelta(days=365)
 ADJUSTED_WITHIN = timedelta(days=20)  # a vendor that adjusts for a spin-off has done so by then
 MOST_SPLITS = 6  # of one stock in 30 sessions, that are weighed against each other
-_ACTIONS = TypeAdapter(list[CorporateAction])
 
 
 def read_actions(stored: Sequence[Mapping[str, Any]]) -> list[CorporateAction]:
-    return _ACTIONS.validate_python(stored)
+    return convert(stored, list[CorporateAction])
 
 
 def stored_actions(actions: Sequence[CorporateAction]) -> list[dict[str, Any]]:
-    rows = _ACTIONS.dump_python(list(actions), mode="json")
-    return [dict(zip(CorporateAction._fields, row, strict=True)) for row in rows]
+    return to_builtins(list(actions))
 
 
 def delisting(
@@ -117,7 +116,7 @@ class Evidence:
                 a for a in earlier if not a.ratio or a.day <= max(anchor) or self._was_held(symbol, a.day)
             ]
         found = [action for action in earlier if action.day < self._start or action.kind == "booked"]
-        recent = [action._replace(adjustment=None) for action in earlier if action not in found]
+        recent = [replace(action, adjustment=None) for action in earlier if action not in found]
         vendors = self._vendors_splits(symbol)
         guesses = [a for a in recent if a.kind in ("split", "delisting") and a not in (*listed, *vendors)]
         others, known = {*listed, *vendors, *earlier}, {action.key for action in recent}
@@ -152,7 +151,7 @@ class Evidence:
         column = market.columns[symbol]
         left = self._unexplained(column, anchor, found)
         left = basis.without_overshoot(market, column, left, self._as_of, self.quote(symbol))
-        return [a._replace(adjustment=left) if a is spin_offs[-1] and left > 1 else a for a in found]
+        return [replace(a, adjustment=left) if a is spin_offs[-1] and left > 1 else a for a in found]
 
     def _happened(
         self,
@@ -238,7 +237,7 @@ class Evidence:
         factor = self._unexplained(column, anchor, found)
         ended = delisting(market, symbol, (close[0], close[1] * factor), self._as_of)
         if ended and symbol in self._positions and not self._is_trading(symbol):
-            return [ended._replace(day=max(ended.day, self._start))]
+            return [replace(ended, day=max(ended.day, self._start))]
         quote = self.quote(symbol) if factor != 1 else None
         ratio = basis.without_overshoot(market, column, factor, self._as_of, quote)
         if abs(ratio - 1) <= SAME or ended:
@@ -251,7 +250,7 @@ class Evidence:
         # A small change of basis cannot be told from a day's trading, and as no action it moves no return.
         is_clear = abs(log(ratio)) > basis.CLEAR and self._is_repriced(symbol, factor, ratio, unquoted=False)
         for day in [change.day for change in self._changes(symbol, since)]:
-            if self._quantity_fits(applied := split._replace(day=min(max(day, since), split.day)), found):
+            if self._quantity_fits(applied := replace(split, day=min(max(day, since), split.day)), found):
                 return [applied]
         return [split] if is_clear else []
 

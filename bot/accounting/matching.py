@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from bot.accounting.basis import SAME_EVENT
 from broker.base import CorporateAction
 
@@ -41,4 +43,4 @@ def with_adjustment(
     before = [a for a in earlier if a.key == action.key]
     guessed = [] if before else [guess for guess in guesses if replaces(action, guess)]
     ratios = [*(v.ratio for v in told), *(a.adjustment for a in before), *(g.ratio for g in guessed)]
-    return action._replace(adjustment=next((float(ratio) for ratio in ratios if ratio), None))
+    return replace(action, adjustment=next((float(ratio) for ratio in ratios if ratio), None))

@@ -6,6 +6,8 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from bot.accounting.books import CASH, Books, share_out
 from bot.accounting.derivation import EARLY
 from broker.base import CENT, ZERO, Capabilities, Order, Payment, Position
@@ -67,7 +69,7 @@ def open_account(books: Books, state: AccountState, statement: Statement) -> lis
     for payment in statement.payments:
         draft.add([Entry(books.account, USER, day, "payment", CASH, ZERO, ZERO, f"payment/{payment.id}")])
     # The balances already hold those trades and payments: their entries only mark them as seen.
-    seen = [entry._replace(shares=ZERO, cash=ZERO) for entry in draft.added]
+    seen = [replace(entry, shares=ZERO, cash=ZERO) for entry in draft.added]
     amounts = [(CASH, ZERO, statement.cash), *((s, p.quantity, ZERO) for s, p in statement.positions.items())]
     return seen + [Entry(books.account, USER, day, "opening", *amount, "opening") for amount in amounts]
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from datetime import date
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from bot.accounting.books import Books
 from broker.base import ZERO
 from storage.ledger.records import USER, Balance, Entry
@@ -31,7 +33,7 @@ def pass_on(books: Books, new: Sequence[Entry], main: str, takes_all: bool, pric
     draft, by_day = books.draft(), defaultdict[date, list[Entry]](list)
     then = {owner: books.balances[owner].copy() for owner in (USER, main)}
     for entry in (entry for entry in new if entry.portfolio in then):
-        then[entry.portfolio].add(entry._replace(shares=-entry.shares, cash=-entry.cash))
+        then[entry.portfolio].add(replace(entry, shares=-entry.shares, cash=-entry.cash))
         by_day[entry.day].append(entry)
     for day, entries in sorted(by_day.items()):
         spare_before = spare_cash(then[USER], price_of)

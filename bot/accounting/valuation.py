@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from bot.accounting.basis import Anchor, price_factors
 from broker.base import ZERO, CorporateAction
@@ -141,7 +142,7 @@ class _Span:
         at_close = balance.copy()
         for entry in entries:
             if entry.day > days[-1]:
-                at_close.add(entry._replace(shares=-entry.shares))
+                at_close.add(replace(entry, shares=-entry.shares))
         self.last_held = at_close.shares
 
     def _closes(self, actions: Sequence[CorporateAction], anchors: Mapping[str, Anchor]) -> np.ndarray:
@@ -199,12 +200,12 @@ def _under_last_names(
         old, new, day = rename.symbol, str(rename.new_symbol), rename.day
         if rename.kind == "rename" and day >= since and any(entry.source == rename.key for entry in entries):
             entries = [
-                entry._replace(symbol=new)
+                replace(entry, symbol=new)
                 if entry.symbol == old and (entry.day < day or entry.source == rename.key)
                 else entry
                 for entry in entries
             ]
-            actions = [a._replace(symbol=new) if a.symbol == old and a.day <= day else a for a in actions]
+            actions = [replace(a, symbol=new) if a.symbol == old and a.day <= day else a for a in actions]
             if old in anchors:
                 anchors[new] = anchors[old]
     return entries, actions, anchors

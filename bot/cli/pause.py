@@ -1,8 +1,9 @@
 """`kellybot pause` and `resume`."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
+
+from msgspec.structs import replace
 
 from bot.alerts import Alerts
 from bot.cli import options as opt

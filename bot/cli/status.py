@@ -1,10 +1,10 @@
 """`kellybot status` and `history`, and how a run and a status read in the terminal."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
+from msgspec.structs import asdict
 
 from bot.cli import options as opt
 from bot.cli.options import with_settings

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from bot.formats import count, money, percent
 from bot.logs import redact
 from bot.reports.standing import NEW_YORK, benchmark_name, plain_pause
@@ -162,7 +164,7 @@ def _reached(notice: Notice, run: Run, orders: Sequence[OrderRecord], ledger: Le
     held = ledger.balances(run.account).get(run.portfolio, Balance())
     for entry in ledger.entries(run.account, notice.at.astimezone(NEW_YORK).date() + DAY):
         if entry.portfolio == run.portfolio:
-            held.add(entry._replace(shares=-entry.shares))
+            held.add(replace(entry, shares=-entry.shares))
     bought = {trade.symbol for trade in run.trades} if run.dry_run else _filled(orders)
     return (held.shares.keys() | bought) - run.notes.keys()
 

@@ -1,7 +1,8 @@
 """The weekly digest: one notice about all of a home's portfolios. Imports no pandas."""
 
-from dataclasses import replace
 from datetime import date, datetime, time, timedelta
+
+from msgspec.structs import replace
 
 from bot.alerts import Alerts
 from bot.formats import percent

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from bot.accounting import basis
 from bot.accounting.evidence import GONE_AFTER, delisting
@@ -23,7 +24,7 @@ from storage.market.market import Market
 from strategies.series import YEAR, forward_fill
 
 RESCALED_WITHIN = 5  # sessions from a split
-INATTENTIVE = DEPENDABLE._replace(pay_dividends=False, apply_actions=False)
+INATTENTIVE = replace(DEPENDABLE, pay_dividends=False, apply_actions=False)
 
 
 class SimulatedMarket:
@@ -145,10 +146,14 @@ class SimulatedMarket:
         market = self._loader.market(through, closes, since=after)
         gaps = np.isnan(market.close[market.rows_through(after) : market.rows_through(through)]).any(axis=0)
         doubtful = (s for s in closes if s not in market.columns or gaps[market.columns[s]])
-        if not (found := [delisting(market, symbol, closes[symbol], through) for symbol in sorted(doubtful)]):
+        if not (
+            found := [
+                delisting(market, s, (closes[s].day, closes[s].price), through) for s in sorted(doubtful)
+            ]
+        ):
             return []
         first = self.sessions(after + timedelta(days=1), after + calendar.LONGEST_CLOSURE)[0].day
-        return [action._replace(day=max(action.day, first)) for action in found if action]
+        return [replace(action, day=max(action.day, first)) for action in found if action]
 
     def announcements(
         self, symbols: Collection[str], start: date, end: date, today: date | None = None

@@ -1,8 +1,9 @@
 """A dry run: the trader's decision and plan, journalled apart and never sent."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from decimal import Decimal
+
+from msgspec.structs import replace
 
 from bot.trading.life import first_cash
 from bot.trading.plan import fit_buys

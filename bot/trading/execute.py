@@ -1,8 +1,10 @@
 """Works through a run's plan: the sales, then buys that fit the cash they leave."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterable
 from decimal import ROUND_UP, Decimal
+
+from msgspec.structs import replace
 
 from bot.trading.orders import OrderManager, client_id, cost_of
 from bot.trading.plan import fit_buys
@@ -28,10 +30,10 @@ class Execution:
     def __init__(self, run: Run, manager: OrderManager, min_trade: Decimal) -> None:
         self.run, self.manager, self.min_trade = run, manager, min_trade
         self._books, self._balance = manager.books, manager.books.balances[run.portfolio]
-        self._attempts: dict[tuple[str, str], int] = defaultdict(int)
+        self._attempts: dict[str, dict[str, int]] = {"sell": {}, "buy": {}}  # in all plans
         self._orders: dict[str, list[OrderRecord]] = defaultdict(list)  # of the current plan
-        for stored in manager.journal.orders(run.id):
-            self._note(manager.live.get(stored.client_id, stored))
+        self._batch: list[OrderRecord] = []  # neither committed nor sent yet
+        self._note(manager.live.get(stored.client_id, stored) for stored in manager.journal.orders(run.id))
 
     def step(self) -> bool:
         """Send what can be sent now. True once there is nothing more to send or to wait for."""
@@ -65,82 +67,100 @@ class Execution:
         trades, stuck = self._to_send("sell"), []
         positions = self.manager.broker.positions() if trades else {}
         for trade in trades:
+            if self._is_batch_full():
+                self._send_batch()
             position = positions.get(trade.symbol)
             # Never more than the bot bought, nor than the account has: a sale beyond that is a short.
             most = min(self._balance.shares.get(trade.symbol, ZERO), position.available if position else ZERO)
             if intent := self._intent(trade):
                 self._resend(intent, still_fits=(intent.quantity or ZERO) <= most)
             elif (quantity := min(self._shares_left(trade), most)) > 0:
-                self._send(trade, quantity=quantity)
+                self._queue(trade, quantity)
             else:
                 stuck.append(trade)
                 self._remark(trade, "not sold: the shares are gone, or held for another order")
+        self._send_batch()
         return not self.manager.live and self._to_send("sell") == stuck
 
     def _buy(self) -> bool:
         trades, with_fee = self._to_send("buy"), 1 + self.manager.broker.fee_rate
-        cash = self._free_cash() if trades else ZERO
+        cash, queued = self._free_cash() if trades else ZERO, ZERO
         for trade in trades:
+            limit, wanted = self._left_to_buy(trade)
+            most = wanted * with_fee + CENT  # a fee may be rounded up
+            # A buy that may have to be cut must know what those before it have really cost.
+            if queued + most > cash or self._orders[trade.symbol] or self._is_batch_full():
+                cash, queued = cash - _spent(self._send_batch(), with_fee), ZERO
             if intent := self._intent(trade):  # its cost is already set aside
                 self._resend(intent, still_fits=cash >= 0)
-            elif order := self._place_buy(trade, cash / with_fee):
-                cash -= (
-                    cost_of(order) * with_fee
-                    if order.status in LIVE_ORDERS
-                    else order.filled_value + order.fee
-                )
+            else:
+                self._queue_buy(trade, limit, wanted, cash / with_fee)
+                queued += most
+        self._send_batch()
         return not self.manager.live and not self._to_send("buy")
 
-    def _place_buy(self, trade: PlannedTrade, room: Decimal) -> OrderRecord | None:
+    def _left_to_buy(self, trade: PlannedTrade) -> tuple[Decimal | None, Decimal]:
+        """The limit price, if it is for whole shares, and the dollars."""
+        if trade.quantity is None:
+            return None, trade.amount - sum([order.filled_value for order in self._orders[trade.symbol]])
+        limit = (trade.price * LIMIT_SLACK).quantize(CENT, ROUND_UP)
+        return limit, self._shares_left(trade) * limit
+
+    def _queue_buy(self, trade: PlannedTrade, limit: Decimal | None, wanted: Decimal, room: Decimal) -> None:
         orders = self._orders[trade.symbol]
         refused = bool(orders and orders[-1].refusal)
-        limit = None if trade.quantity is None else (trade.price * LIMIT_SLACK).quantize(CENT, ROUND_UP)
-        wanted = (
-            self._shares_left(trade) * limit
-            if limit
-            else trade.amount - sum([o.filled_value for o in orders])
-        )
         if self.manager.live and (refused or wanted > room):
-            return None  # the cash is only known for sure once no order is open
+            return  # the cash is only known for sure once no order is open
         amount = floor_cents(min(wanted, room * AFTER_REFUSAL if refused else room))
         if limit and amount >= limit:
-            return self._send(trade, quantity=amount // limit, limit_price=limit)
-        if not limit and amount >= MIN_BUY:
-            return self._send(trade, notional=amount)
-        self.run = replace(self.run, trades=[other for other in self.run.trades if other is not trade])
-        self._remark(trade, "not bought in full: too little cash, or under $1, was left")
-        return None
+            self._queue(trade, amount // limit, None, limit)
+        elif not limit and amount >= MIN_BUY:
+            self._queue(trade, None, amount)
+        else:
+            self.run = replace(self.run, trades=[other for other in self.run.trades if other is not trade])
+            self._remark(trade, "not bought in full: too little cash, or under $1, was left")
 
-    def _send(
+    def _queue(
         self,
         trade: PlannedTrade,
-        quantity: Decimal | None = None,
+        quantity: Decimal | None,
         notional: Decimal | None = None,
-        limit_price: Decimal | None = None,
-    ) -> OrderRecord:
-        self._heed_pause()
-        run, symbol, side = self.run, trade.symbol, trade.side
-        name = client_id(run.id, symbol, side, self._attempts[symbol, side] + 1)
-        record = OrderRecord(
-            name,
-            run.id,
-            run.account,
-            run.portfolio,
-            run.plan_number,
-            symbol,
-            side,
-            self.manager.now,
-            trade.price,
+        limit: Decimal | None = None,
+    ) -> None:
+        run, symbol, side, now = self.run, trade.symbol, trade.side, self.manager.now
+        name = client_id(run.id, symbol, side, self._attempts[side].get(symbol, 0) + 1)
+        self._batch.append(
+            OrderRecord(
+                name,
+                run.id,
+                run.account,
+                run.portfolio,
+                run.plan_number,
+                symbol,
+                side,
+                now,
+                trade.price,
+                quantity,
+                notional,
+                limit,
+            )
         )
-        record.quantity, record.notional, record.limit_price = quantity, notional, limit_price
-        self._note(record)
-        self.manager.send(record)
-        return record
+
+    def _is_batch_full(self) -> bool:
+        return len(self._batch) >= self.manager.broker.batch_size
+
+    def _send_batch(self) -> list[OrderRecord]:
+        batch, self._batch = self._batch, []
+        if batch:
+            self._heed_pause()
+            self._note(batch)
+            self.manager.send(batch)
+        return batch
 
     def _resend(self, intent: OrderRecord, still_fits: bool) -> None:
         self._heed_pause()
         if still_fits and intent.sends < MAX_SENDS:
-            self.manager.send(intent)
+            self.manager.send([intent])
         else:
             self.manager.withdraw([intent])
 
@@ -154,10 +174,12 @@ class Execution:
         if (pause and pause.reason) != (FLATTENED if self.run.kind == "flatten" else None):
             raise _Paused
 
-    def _note(self, record: OrderRecord) -> None:
-        self._attempts[record.symbol, record.side] += 1
-        if record.plan_number == self.run.plan_number:
-            self._orders[record.symbol].append(record)
+    def _note(self, records: Iterable[OrderRecord]) -> None:
+        for record in records:
+            attempts = self._attempts[record.side]
+            attempts[record.symbol] = attempts.get(record.symbol, 0) + 1
+            if record.plan_number == self.run.plan_number:
+                self._orders[record.symbol].append(record)
 
     def _intent(self, trade: PlannedTrade) -> OrderRecord | None:
         orders = self._orders[trade.symbol]
@@ -197,3 +219,14 @@ class Execution:
         booked = sum((balance.cash for balance in self._books.balances.values()), ZERO)
         lacking = max(booked - self.manager.broker.account().cash, ZERO)
         return self._balance.cash - lacking - self.manager.committed_cash()
+
+
+def _spent(buys: Iterable[OrderRecord], with_fee: Decimal) -> Decimal:
+    """What the buys have cost, or may yet cost."""
+    return sum(
+        (
+            cost_of(buy) * with_fee if buy.status in LIVE_ORDERS else buy.filled_value + buy.fee
+            for buy in buys
+        ),
+        ZERO,
+    )

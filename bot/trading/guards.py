@@ -1,12 +1,12 @@
 """Limits on what is bought, and on how far the account may fall."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal
 from math import prod
 
 import numpy as np
+from msgspec.structs import replace
 
 from bot.accounting.basis import listed_splits
 from bot.alerts import Alerts

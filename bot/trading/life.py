@@ -1,8 +1,9 @@
 """A portfolio's life: its first cash, its versions, and its retirement."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from decimal import Decimal
+
+from msgspec.structs import replace
 
 from bot.accounting.remainder import spare_cash
 from bot.alerts import Alerts

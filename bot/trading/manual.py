@@ -1,9 +1,10 @@
 """What a user may do to a portfolio by hand. None of it needs a strategy. Callers hold the trading lock."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from datetime import date
 from decimal import Decimal
+
+from msgspec.structs import replace
 
 from bot.accounting.account import first_open_day
 from bot.accounting.halts import stray_orders
@@ -120,7 +121,7 @@ def _take_strays(tick: Tick) -> None:
         books.add(trades)
         return
     # A new ledger starts from the balances of now. What the other copy bought, and still holds, joins it.
-    books.add(entry._replace(portfolio=USER, shares=ZERO, cash=ZERO) for entry in trades)
+    books.add(replace(entry, portfolio=USER, shares=ZERO, cash=ZERO) for entry in trades)
     tick.synchronise(accept=True)
     for symbol, held in dict(books.balances[USER].shares).items():
         if (bought := min(held, sum((e.shares for e in trades if e.symbol == symbol), ZERO))) > 0:

@@ -1,7 +1,7 @@
 """Orders exactly once: the intent is committed first, and its client id is the only name it ever has."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -41,12 +41,14 @@ class OrderManager:
         self.live = {key: record for key, record in unsettled.items() if record.status in LIVE_ORDERS}
         self._abandoned = {key: record for key, record in unsettled.items() if key not in self.live}
         self.just_filled: set[str] = set()
-        self._replies: list[Record] = []  # what the broker has said since the last commit
+        self._changed: list[OrderRecord] = []  # these two are what the broker has said since the last commit
+        self._fills: list[Fill] = []
 
     def commit(self, *records: Record) -> None:
         """The records, with the replies so far and their entries. A crash before it loses nothing, as the
         broker says the same again."""
-        replies, self._replies = self._replies, []
+        replies: list[Record] = [*self._changed, *self._fills]
+        self._changed, self._fills = [], []
         self.books.commit(*replies, *records)
 
     def refresh(self, since: datetime, first_open: date) -> list[Order]:
@@ -85,22 +87,23 @@ class OrderManager:
             self.commit(record, *([alerts.notice("info", title, text)] if record.broker_id else []))
             self._abandoned[record.client_id] = record
 
-    def send(self, record: OrderRecord) -> None:
-        """Commits the intent and sends it. The reply goes with the next commit, which the caller must make.
+    def send(self, records: Sequence[OrderRecord]) -> None:
+        """Commits a batch of intents and sends it. The replies go with the caller's next commit.
 
         Also resends an intent: if the first request did arrive, its id admits no second order.
         """
-        record.sent_at, record.sends = self.now, record.sends + 1
-        self.commit(record)
-        self.live[record.client_id] = record
-        request = OrderRequest(
-            record.client_id, record.symbol, record.side, record.quantity, record.notional, record.limit_price
-        )
-        try:
-            self._update(record, self.broker.submit(request))
-        except OrderRefused as refusal:
-            record.refusal, record.permanent = str(refusal), refusal.permanent
-            self._close(record, "refused")
+        for record in records:
+            record.sent_at, record.sends = self.now, record.sends + 1
+        self.commit(*records)
+        self.live |= {record.client_id: record for record in records}
+        with self.broker.batch():
+            replies = [self._submit(record) for record in records]
+        for record, reply in zip(records, replies, strict=True):
+            if isinstance(reply, OrderRefused):
+                record.refusal, record.permanent = str(reply), reply.permanent
+                self._close(record, "refused")
+            else:
+                self._update(record, reply)
 
     def withdraw(self, records: Iterable[OrderRecord]) -> None:
         """Ask for the portfolio's own to be cancelled. Each stays live until the broker confirms that."""
@@ -119,6 +122,15 @@ class OrderManager:
         return sum((cost_of(record) - record.filled_value for record in buys), ZERO) * (
             1 + self.broker.fee_rate
         )
+
+    def _submit(self, record: OrderRecord) -> Order | OrderRefused:
+        request = OrderRequest(
+            record.client_id, record.symbol, record.side, record.quantity, record.notional, record.limit_price
+        )
+        try:
+            return self.broker.submit(request)
+        except OrderRefused as refusal:
+            return refusal
 
     def _close(self, record: OrderRecord, status: str) -> None:
         self._move(record, status)
@@ -140,7 +152,7 @@ class OrderManager:
             return
         record.broker_id = order.id
         self._move(record, status)
-        self._replies.append(record)
+        self._changed.append(record)
         if gained <= 0:
             return
         value, fee = order.filled_value - record.filled_value, order.fee - record.fee
@@ -161,7 +173,7 @@ class OrderManager:
         shares, cash = (gained, -value - fee) if record.side == "buy" else (-gained, value - fee)
         self.just_filled.add(symbol)
         self.books.add([Entry(record.account, record.portfolio, day, "trade", symbol, shares, cash, name)])
-        self._replies.append(
+        self._fills.append(
             Fill(name, record.client_id, record.portfolio, at, symbol, record.side, gained, value, fee)
         )
 

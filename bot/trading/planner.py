@@ -1,10 +1,11 @@
 """Gathers what a plan needs from the broker and the data, and returns the plan."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from bot.accounting.account import renames_in
 from bot.formats import count, money

@@ -1,8 +1,10 @@
 """Takes a portfolio's runs through their states."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
+
+from msgspec.structs import replace
 
 from bot.logs import RUN
 from bot.trading.execute import Execution

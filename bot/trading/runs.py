@@ -1,7 +1,8 @@
 """A run's states, and the moves between them."""
 
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from storage.ledger.records import Run, RunState
 

@@ -1,10 +1,12 @@
 """One call of the trader: the broker's time, and a portfolio's books brought up to it."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from secrets import token_hex
 from typing import Any, cast
+
+from msgspec.structs import replace
 
 from bot.accounting import news
 from bot.accounting.account import first_open_day, payments_since, reconcile_account, renames_in

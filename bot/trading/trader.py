@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from math import inf
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from bot.alerts import Alerts
 from bot.decision.decider import Decider, Past

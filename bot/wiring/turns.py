@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date
 from functools import partial
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from bot.alerts import Alerts
 from bot.decision.decider import Decider

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
@@ -39,6 +40,7 @@ class AlpacaBroker:
 
     fee_rate = ZERO
     can = Capabilities(pay_dividends=False, apply_actions=False, serve_others=True)
+    batch_size = 1  # each order is a request of its own
 
     def __init__(
         self,
@@ -109,6 +111,9 @@ class AlpacaBroker:
     def submit(self, request: OrderRequest) -> Order:
         self._refuse_if_read_only()
         return self._orders.submit(request)
+
+    def batch(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def find(self, client_id: str) -> Order | None:
         return self._orders.find(client_id)

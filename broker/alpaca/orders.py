@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from broker.alpaca import wire
 from broker.alpaca.api import Api, Declined, Unclear
 from broker.base import BrokerUnavailable, Order, OrderRequest
@@ -89,7 +91,8 @@ class Orders:
             listed = self._api.get(f"/orders/{listed.replaced_by}", _listed)
             # A replacement carries the earlier fills forward, as in FIX.
             fullest = max(listed.order, order, key=lambda version: version.filled_quantity)
-            order = order._replace(
+            order = replace(
+                order,
                 id=listed.order.id,
                 status=listed.order.status,
                 filled_quantity=fullest.filled_quantity,

@@ -1,29 +1,24 @@
 """The simulator's account, and how it is saved."""
 
-import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from functools import cache
-from typing import Any, NamedTuple, Protocol, TypeVar, get_type_hints
+from typing import Any, Protocol, TypeVar
 
-from pydantic import TypeAdapter
-from pydantic_core import to_json
+from msgspec import Struct, convert, json, structs
 
 from broker.base import BrokerError, CorporateAction, Order, OrderRequest, Payment
 
 VERSION = 2
-T = TypeVar("T")
+T = TypeVar("T", bound=Struct)
 
 
-class Close(NamedTuple):
+class Close(Struct, frozen=True):
     day: date
     price: float
 
 
-@dataclass
-class SimulatedAccount:
+class SimulatedAccount(Struct):
     cash: Decimal
     positions: dict[str, Decimal]
     resting: dict[str, OrderRequest]
@@ -52,7 +47,7 @@ def save_account(
         }
         store.put_documents(
             {
-                f"simulator/{name}/{k}": to_json(_named(v) | {"version": VERSION}).decode()
+                f"simulator/{name}/{k}": json.encode(structs.asdict(v) | {"version": VERSION}).decode()
                 for k, v in items.items()
             }
         )
@@ -75,26 +70,10 @@ def load_account(
     )
 
 
-def _named(value: SimulatedAccount | Order | Payment) -> dict[str, Any]:
-    """With each record as a mapping, since JSON would keep a tuple's fields by position."""
-    if isinstance(value, SimulatedAccount):
-        return vars(value) | {
-            "resting": {key: request._asdict() for key, request in value.resting.items()},
-            "closes": {symbol: close._asdict() for symbol, close in value.closes.items()},
-            "actions": [action._asdict() for action in value.actions],
-        }
-    return value._asdict()
-
-
 def _read(kind: type[T], key: str, body: str) -> T:
-    document, (adapter, names) = json.loads(body), _reader(kind)  # type: ignore[arg-type]
-    if document.pop("version", None) != VERSION or document.keys() != names:
+    document = json.decode(body)
+    if document.pop("version", None) != VERSION or document.keys() != set(kind.__struct_fields__):
         raise BrokerError(
             f"The ledger's document {key} is damaged. Put a backup back with `kellybot restore`."
         )
-    return adapter.validate_python(document)
-
-
-@cache
-def _reader(kind: type) -> tuple[TypeAdapter[Any], set[str]]:
-    return TypeAdapter(kind), set(get_type_hints(kind))
+    return convert(document, kind, str_keys=True)

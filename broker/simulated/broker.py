@@ -1,11 +1,14 @@
 """The simulator: a paper account with fractional shares, costs and dividends; no margin, no shorts."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from itertools import takewhile
 from operator import attrgetter
+
+from msgspec.structs import replace
 
 from broker.base import (
     CENT,
@@ -46,6 +49,8 @@ PAID_ON = attrgetter("day")
 class SimulatedBroker:
     """Fills at the market's price at once. With a `store`, every change is saved before it is reported."""
 
+    batch_size = 10_000
+
     def __init__(
         self,
         market: MarketData,
@@ -67,6 +72,7 @@ class SimulatedBroker:
         self._lows: dict[str, float] = {}  # the holdings' recent lows, once a sale at that instant needs them
         self._quotes: dict[str, Decimal] = {}
         self._quoted_at = now()
+        self._unsaved: list[Order] | None = None  # those of the batch that is being submitted
 
     def clock(self) -> Clock:
         now = self._now()
@@ -85,7 +91,7 @@ class SimulatedBroker:
         for request in self._state.resting.values():
             if request.side == "sell" and request.quantity and (position := positions.get(request.symbol)):
                 unfilled = request.quantity - self._orders[request.client_id].filled_quantity
-                positions[request.symbol] = position._replace(available=position.available - unfilled)
+                positions[request.symbol] = replace(position, available=position.available - unfilled)
         return positions
 
     def assets(self, symbols: Collection[str]) -> dict[str, Asset]:
@@ -93,9 +99,7 @@ class SimulatedBroker:
         return dict.fromkeys(symbols, ANY_STOCK)
 
     def prices(self, symbols: Collection[str]) -> dict[str, Decimal]:
-        now = self._now()
-        if abs(now - self._quoted_at) > QUOTE_LIFE:
-            self._quotes, self._quoted_at = {}, now
+        self._expire_quotes(now := self._now())
         prices = {s: Decimal(f"{price:.8g}") for s, price in self._market.prices(symbols, now).items()}
         self._quotes |= prices
         return prices
@@ -104,7 +108,7 @@ class SimulatedBroker:
         now = self._catch_up()
         if existing := self._orders.get(request.client_id):
             return existing
-        price = self._price(request.symbol, now)
+        price = self._price(request.symbol)
         if price is None:
             raise OrderRefused(f'asset "{request.symbol}" not found', permanent=True)
         self._refuse_if_uncovered(request, price)
@@ -112,6 +116,15 @@ class SimulatedBroker:
             request.client_id, request.client_id, request.symbol, request.side, "open", ZERO, ZERO, ZERO, now
         )
         return self._record(self._work(order, request, price), request)
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        self._unsaved = orders = list[Order]()
+        try:
+            yield
+        finally:
+            self._unsaved = None
+            save_account(self._store, self._id, self._state, orders)
 
     def find(self, client_id: str) -> Order | None:
         self._catch_up()
@@ -130,7 +143,7 @@ class SimulatedBroker:
     def cancel(self, order_id: str) -> None:
         self._catch_up()
         if request := self._state.resting.get(order_id):
-            self._record(self._orders[order_id]._replace(status="canceled"), request)
+            self._record(replace(self._orders[order_id], status="canceled"), request)
 
     def payments(self, since: date) -> list[Payment]:
         self._catch_up()
@@ -184,9 +197,12 @@ class SimulatedBroker:
     def _open_session(self, now: datetime) -> Session | None:
         return next((s for s in self._recent_sessions(now)[-2:] if s.open <= now < s.close), None)
 
-    def _price(self, symbol: str, now: datetime) -> Decimal | None:
-        fresh = abs(now - self._quoted_at) <= QUOTE_LIFE
-        return (self._quotes.get(symbol) if fresh else None) or self.prices([symbol]).get(symbol)
+    def _price(self, symbol: str) -> Decimal | None:
+        return self._quotes.get(symbol) or self.prices([symbol]).get(symbol)
+
+    def _expire_quotes(self, now: datetime) -> None:
+        if abs(now - self._quoted_at) > QUOTE_LIFE:
+            self._quotes, self._quoted_at = {}, now
 
     def _catch_up(self) -> datetime:
         """Do whatever time has brought since the last call."""
@@ -200,14 +216,15 @@ class SimulatedBroker:
         for payment in payments:
             insort(self._payments, payment, key=PAID_ON)
         if settling or payments:
-            save_account(self._store, self._id, self._state, payments)
+            save_account(self._store, self._id, self._state, [*payments, *(self._unsaved or ())])
         self._seen, self._lows = now, {}
+        self._expire_quotes(now)
         for request in list(self._state.resting.values()):
             order = self._orders[request.client_id]
             sessions = self.sessions(order.submitted_at.date() - WEEK, now.date())
             if any(order.submitted_at < session.close <= now for session in sessions):
-                self._record(order._replace(status="expired"), request)
-            elif price := self._price(request.symbol, now):
+                self._record(replace(order, status="expired"), request)
+            elif price := self._price(request.symbol):
                 self._record(self._work(order, request, price), request)
         return now
 
@@ -222,7 +239,7 @@ class SimulatedBroker:
                 raise OrderRefused(
                     f"insufficient qty available for order (available: {held})", permanent=False
                 )
-            self._refuse_if_split(request.symbol, float(quantity / held), float(price))
+            self._refuse_if_split(request.symbol, quantity, held, float(price))
             return
         cost = request.notional or (request.quantity or ZERO) * (request.limit_price or price)
         if cost < MIN_BUY:
@@ -230,11 +247,11 @@ class SimulatedBroker:
         if cost + cost * self.fee_rate > self._state.cash:
             raise OrderRefused("insufficient buying power", permanent=False)
 
-    def _refuse_if_split(self, symbol: str, fraction: float, price: float) -> None:
+    def _refuse_if_split(self, symbol: str, sold: Decimal, held: Decimal, price: float) -> None:
         """A leap may be a reverse split that the data does not show yet, which leaves fewer shares."""
         if self.can.apply_actions and symbol not in self._lows:
             self._lows = self._market.recent_lows(self._state.positions, self._now())
-        if (low := self._lows.get(symbol)) and price > LEAP * low and fraction > low / price:
+        if (low := self._lows.get(symbol)) and price > LEAP * low and float(sold / held) > low / price:
             raise OrderRefused("its price has leapt as in a reverse split: the sale waits", permanent=False)
 
     def _work(self, order: Order, request: OrderRequest, price: Decimal) -> Order:
@@ -251,7 +268,7 @@ class SimulatedBroker:
         fee = (value * self.fee_rate).quantize(CENT)
         cash = state.cash - fee + (value if order.side == "sell" else -value)
         if cash < 0:  # another order took the cash while this one rested
-            return order._replace(status="rejected")
+            return replace(order, status="rejected")
         if symbol not in state.anchors:  # all that was quoted at once, as most of it is about to be traded
             state.anchors |= self._market.anchors(
                 {symbol, *self._quotes} - state.anchors.keys(), state.settled
@@ -283,6 +300,8 @@ class SimulatedBroker:
             self._state.resting[order.id] = request
         elif self._state.resting:
             self._state.resting.pop(order.id, None)
-        if self._store:
+        if self._unsaved is None:
             save_account(self._store, self._id, self._state, [order])
+        else:
+            self._unsaved.append(order)
         return order

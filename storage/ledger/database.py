@@ -11,6 +11,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from msgspec import structs
 from sqlalchemy import Connection, Engine, delete, event, select
 from sqlmodel import col
 
@@ -245,7 +246,7 @@ class DryLedger(Ledger):
 def _add_entries(connection: Connection, entries: Sequence[Entry]) -> None:
     """Add those that the ledger lacks, and keep the balances equal to the sums."""
     changes: dict[tuple[str, str, str], Decimal] = defaultdict(Decimal)
-    for new in connection.execute(_insert_new(connection.dialect.name), [e._asdict() for e in entries]):
+    for new in connection.execute(_insert_new(connection.dialect.name), [structs.asdict(e) for e in entries]):
         changes[new.account, new.portfolio, ""] += new.cash
         changes[new.account, new.portfolio, new.symbol] += new.shares
     if changes:

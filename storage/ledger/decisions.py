@@ -4,14 +4,19 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
+from msgspec import Struct, structs
 from pydantic_core import to_json
 
 
 def dump_json(value: Any) -> str:
     """NumPy's numbers and arrays are welcome in a strategy's reasons; NaN becomes null."""
-    return to_json(
-        value, inf_nan_mode="null", fallback=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)
-    ).decode()
+    return to_json(value, inf_nan_mode="null", fallback=_plain).decode()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Struct):
+        return structs.asdict(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 @dataclass(slots=True)

@@ -2,17 +2,17 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from datetime import date
-from itertools import islice
+from itertools import groupby, islice
 from operator import attrgetter
-from typing import Protocol
+from typing import Any, Protocol
 
 from storage.ledger.decisions import Decision
 from storage.ledger.records import (
     EVERY,
     FINISHED_RUNS,
-    LIVE_ORDERS,
+    UNSETTLED_ORDERS,
     AccountState,
     Balance,
     Entry,
@@ -80,7 +80,7 @@ class MemoryJournal:
         self.fills: list[Fill] = []
         self.equity: list[Equity] = []
         self.notices: dict[str, Notice] = {}
-        self._by_run: dict[str, dict[str, OrderRecord]] = defaultdict(dict)
+        self._by_run: dict[str, list[str]] = defaultdict(list)
         self._unsettled: dict[str, OrderRecord] = {}
         self._unfinished: dict[str, Run] = {}
         self._last_runs: dict[tuple[str, bool], Run] = {}
@@ -96,56 +96,64 @@ class MemoryJournal:
         self._pauses: dict[str, Pause] = {}
 
     def commit(self, *records: Record) -> None:
-        for record in records:
-            match record:
-                case OrderRecord():
-                    self._put_order(record)
-                case Entry():
-                    self._add_entry(record)
-                case Fill():
-                    self.fills.append(record)
-                case Equity():
-                    place = bisect_left(self.equity, record.day, key=DAY)
-                    restated = place < len(self.equity) and self.equity[place].day == record.day
-                    self.equity[place : place + restated] = [record]
-                case Run():
-                    self._put_run(record)
-                case Decision():
-                    self.decisions[record.run_id] = record
-                case Notice():
-                    self.notices[record.id] = record
-                    if record.key and record.resolved:
-                        self._alerts.pop(record.key, None)
-                    elif record.key:
-                        self._alerts[record.key] = record
-                case AccountState():
-                    self._account = record
-                case Portfolio():
-                    self._portfolios = [record]
-                case Pause():
-                    self._pauses.pop(record.portfolio, None)
-                    self._pauses[record.portfolio] = record
-                case Resume():
-                    self._pauses = {
-                        k: p for k, p in self._pauses.items() if record.portfolio not in (k, EVERY)
-                    }
-
-    def _put_order(self, order: OrderRecord) -> None:
-        self.all_orders[order.client_id] = self._by_run[order.run_id][order.client_id] = order
-        if order.status in LIVE_ORDERS or order.status == "abandoned":
-            self._unsettled[order.client_id] = order
-        else:
-            self._unsettled.pop(order.client_id, None)
-
-    def _add_entry(self, entry: Entry) -> None:
-        if (key := entry.key) not in self._keys:
-            self._keys.add(key)
-            entries = self._entries["trade" if entry.kind == "trade" else "other"]
-            if entries and entry.day < entries[-1].day:
-                insort(entries, entry, key=DAY)
+        groups: Iterator[tuple[type, Iterator[Any]]] = groupby(records, type)
+        for kind, group in groups:
+            if kind is OrderRecord:
+                self._put_orders(group)
+            elif kind is Entry:
+                self._add_entries(group)
+            elif kind is Fill:
+                self.fills += group
             else:
-                entries.append(entry)
-            self._balances[entry.portfolio].add(entry)
+                for record in group:
+                    self._put(record)
+
+    def _put(self, record: Record) -> None:
+        match record:
+            case Equity():
+                place = bisect_left(self.equity, record.day, key=DAY)
+                restated = place < len(self.equity) and self.equity[place].day == record.day
+                self.equity[place : place + restated] = [record]
+            case Run():
+                self._put_run(record)
+            case Portfolio():
+                self._portfolios = [record]
+            case AccountState():
+                self._account = record
+            case Decision():
+                self.decisions[record.run_id] = record
+            case Notice():
+                self.notices[record.id] = record
+                if record.key and record.resolved:
+                    self._alerts.pop(record.key, None)
+                elif record.key:
+                    self._alerts[record.key] = record
+            case Pause():
+                self._pauses.pop(record.portfolio, None)
+                self._pauses[record.portfolio] = record
+            case Resume():
+                self._pauses = {k: p for k, p in self._pauses.items() if record.portfolio not in (k, EVERY)}
+
+    def _put_orders(self, orders: Iterable[OrderRecord]) -> None:
+        for order in orders:
+            if (name := order.client_id) not in self.all_orders:
+                self._by_run[order.run_id].append(name)
+            self.all_orders[name] = order
+            if order.status in UNSETTLED_ORDERS:
+                self._unsettled[name] = order
+            else:
+                self._unsettled.pop(name, None)
+
+    def _add_entries(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            if (key := entry.key) not in self._keys:
+                self._keys.add(key)
+                kept = self._entries["trade" if entry.kind == "trade" else "other"]
+                if kept and entry.day < kept[-1].day:
+                    insort(kept, entry, key=DAY)
+                else:
+                    kept.append(entry)
+                self._balances[entry.portfolio].add(entry)
 
     def _put_run(self, run: Run) -> None:
         last = self._last_runs.get((run.kind, run.dry_run))
@@ -186,7 +194,7 @@ class MemoryJournal:
         return list(islice(reversed(self.decisions.values()), last))[::-1]
 
     def orders(self, run_id: str) -> list[OrderRecord]:
-        return list(self._by_run[run_id].values())
+        return [self.all_orders[name] for name in self._by_run[run_id]]
 
     def unsettled_orders(self, account: str) -> list[OrderRecord]:
         return list(self._unsettled.values())

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import bindparam, select
 from sqlmodel import col
 
-from storage.ledger.records import FINISHED_RUNS, LIVE_ORDERS
+from storage.ledger import records
 from storage.ledger.tables import (
     AccountRow,
     BalanceRow,
@@ -45,13 +45,13 @@ LAST_RUNS = latest(
     RunRow.number,
 )
 UNFINISHED_RUNS = in_order(
-    RunRow, ~col(RunRow.dry_run), col(RunRow.state).not_in(FINISHED_RUNS), by="portfolio"
+    RunRow, ~col(RunRow.dry_run), col(RunRow.state).not_in(records.FINISHED_RUNS), by="portfolio"
 )
 TARGETS = in_order(TargetRow, col(TargetRow.run_id).in_(bindparam("keys")))
 DECISIONS = in_order(DecisionRow, col(DecisionRow.run_id).in_(bindparam("keys")))
 SCORES, ORDERS = in_order(ScoreRow, by="run_id"), in_order(OrderRow, by="run_id")
 NAMED_ORDERS = in_order(OrderRow, col(OrderRow.client_id).in_(bindparam("keys")))
-UNSETTLED_ORDERS = in_order(OrderRow, col(OrderRow.status).in_([*LIVE_ORDERS, "abandoned"]), by="account")
+UNSETTLED_ORDERS = in_order(OrderRow, col(OrderRow.status).in_(records.UNSETTLED_ORDERS), by="account")
 CLOSES = latest(in_order(EquityRow, by="portfolio"), EquityRow.day)
 ALERTS = in_order(NoticeRow, col(NoticeRow.key).is_not(None), ~col(NoticeRow.resolved))
 PAUSES = in_order(PauseRow)

@@ -1,9 +1,10 @@
 """What the journal keeps. Money and shares are exact; weights and returns are floats."""
 
-from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from storage.ledger.decisions import Decision
 
@@ -17,6 +18,7 @@ OrderState = Literal[
 ]
 FINISHED_RUNS = ("done", "superseded")
 LIVE_ORDERS = ("intent", "open")
+UNSETTLED_ORDERS = (*LIVE_ORDERS, "abandoned")
 RunKind = Literal["rebalance", "flatten", "split"]  # a "split" run steps around any corporate action
 MAIN = "main"  # the portfolio of a home that declares none
 USER = ""  # in place of a portfolio's id: the remainder of an account, which is the user's
@@ -30,7 +32,7 @@ class Period(NamedTuple):
     end: date
 
 
-class PlannedTrade(NamedTuple):
+class PlannedTrade(Struct, frozen=True):
     """One planned trade. Sales and whole-share buys go by `quantity`, other buys by `amount`."""
 
     symbol: str
@@ -40,8 +42,7 @@ class PlannedTrade(NamedTuple):
     quantity: Decimal | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
+class Run(Struct, frozen=True):
     """One attempt to move a portfolio to some targets, which are frozen when it is created."""
 
     id: str
@@ -71,8 +72,7 @@ class Run:
     finished_at: datetime | None = None
 
 
-@dataclass(slots=True)
-class OrderRecord:
+class OrderRecord(Struct):
     client_id: str
     run_id: str
     account: str
@@ -95,7 +95,7 @@ class OrderRecord:
     sends: int = 0
 
 
-class Fill(NamedTuple):
+class Fill(Struct, frozen=True):
     """What an order gained between two looks at it."""
 
     id: str
@@ -109,8 +109,7 @@ class Fill(NamedTuple):
     fee: Decimal
 
 
-@dataclass(slots=True)
-class Notice:
+class Notice(Struct):
     """A message for the user. One with a `key` is an alert, which stays active until it is resolved."""
 
     id: str
@@ -124,7 +123,7 @@ class Notice:
     portfolio: str | None = None  # None if it concerns the whole home
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     """One movement of cash or shares. It is never changed: a mistake is undone by a further entry."""
 
     account: str
@@ -144,8 +143,7 @@ class Entry(NamedTuple):
         return self.account, self.source, self.portfolio, self.symbol, self.kind, self.revision
 
 
-@dataclass(slots=True)
-class Balance:
+class Balance(Struct):
     """The sum of one owner's entries."""
 
     cash: Decimal = ZERO
@@ -162,7 +160,7 @@ class Balance:
         return Balance(self.cash, dict(self.shares))
 
 
-class Equity(NamedTuple):
+class Equity(Struct, frozen=True):
     """A portfolio at one close. The growth figures start from 1, and deposits do not move them."""
 
     portfolio: str
@@ -177,8 +175,7 @@ class Equity(NamedTuple):
     parts: dict[str, float]  # a blend's profit so far, by part
 
 
-@dataclass(frozen=True, slots=True)
-class AccountState:
+class AccountState(Struct, frozen=True):
     """What reconciliation remembers of a broker's account."""
 
     id: str
@@ -189,30 +186,26 @@ class AccountState:
     actions: list[dict[str, Any]]  # the corporate actions that evidence has confirmed
 
 
-@dataclass(frozen=True, slots=True)
-class BuyBack:
+class BuyBack(Struct, frozen=True):
     """A holding that was sold ahead of a corporate action."""
 
     day: date
     weight: float
 
 
-@dataclass(frozen=True, slots=True)
-class BenchmarkQuote:
+class BenchmarkQuote(Struct, frozen=True):
     price: float  # at the first trade
     close: float | None  # the one before, as the data had it then
 
 
-@dataclass(frozen=True, slots=True)
-class Attribution:
+class Attribution(Struct, frozen=True):
     """From `day` on, each symbol's profit goes to a blend's parts in these shares."""
 
     day: date
     shares: dict[str, dict[str, float]]
 
 
-@dataclass(frozen=True, slots=True)
-class Version:
+class Version(Struct, frozen=True):
     """A stretch of a portfolio's life under one strategy, one set of settings and one code."""
 
     number: int
@@ -221,8 +214,7 @@ class Version:
     changes: list[str]  # from the version before, such as "top_n: 15 to 20"
 
 
-@dataclass(frozen=True, slots=True)
-class Portfolio:
+class Portfolio(Struct, frozen=True):
     """One strategy's money in an account. Its cash and holdings are the sums of its entries."""
 
     id: str
@@ -246,14 +238,13 @@ class Portfolio:
     next_rebalance: datetime | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Pause:
+class Pause(Struct, frozen=True):
     portfolio: str  # or EVERY; where two apply, the later holds
     reason: str
     by_guard: bool = False
 
 
-class Resume(NamedTuple):
+class Resume(Struct, frozen=True):
     """Ends a portfolio's own pause or, with EVERY, all pauses."""
 
     portfolio: str

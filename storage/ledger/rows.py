@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any, TypeVar, get_type_hints
 
-from pydantic import TypeAdapter
+from msgspec import Struct, convert, structs
 from sqlmodel import SQLModel
 
 from storage.errors import LedgerError
@@ -40,11 +40,6 @@ PLAIN: dict[type, type[SQLModel]] = {
 SCORES = {"probabilities": "probability", "weights": "weight", "stakes": "stake", "reasons": "reasons"}
 
 
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
-
-
 def rows_of(record: Record) -> Iterator[tuple[type[SQLModel], list[dict[str, Any]]]]:
     """The rows that hold a record, by table, parents first."""
     if isinstance(record, AccountState):
@@ -52,7 +47,7 @@ def rows_of(record: Record) -> Iterator[tuple[type[SQLModel], list[dict[str, Any
     elif isinstance(record, Run):
         row = _columns(record)
         targets, (row["period_start"], row["period_end"]) = row.pop("targets"), row.pop("period")
-        yield tables.RunRow, [row | {"trades": [trade._asdict() for trade in record.trades]}]
+        yield tables.RunRow, [row]
         yield tables.TargetRow, [{"run_id": record.id, "symbol": s, "weight": w} for s, w in targets.items()]
     elif isinstance(record, Decision):
         parts = [_columns(part) for part in record.parts]
@@ -64,8 +59,9 @@ def rows_of(record: Record) -> Iterator[tuple[type[SQLModel], list[dict[str, Any
 
 
 def _columns(record: Any) -> dict[str, Any]:
-    names = record._fields if isinstance(record, tuple) else [field.name for field in fields(record)]  # type: ignore[attr-defined]
-    return {name: getattr(record, name) for name in names}
+    if isinstance(record, Struct):
+        return structs.asdict(record)
+    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 def _take_scores(run_id: str, part: dict[str, Any]) -> list[dict[str, Any]]:
@@ -104,7 +100,7 @@ def decision_from(row: Row, scores: Sequence[Row]) -> Decision:
 def parsed(kind: type[T], row: Row) -> T:
     """A record whose JSON holds dates, exact amounts or other records."""
     values = {name: value for name, value in row.items() if name not in ("number", "used_at")}
-    return _adapter(kind).validate_python(_whole(kind, values))  # type: ignore[arg-type]
+    return convert(_whole(kind, values), kind, str_keys=True)
 
 
 def _whole(kind: type, values: Row) -> Row:

@@ -1,10 +1,10 @@
 """Several portfolios in one home, through the commands."""
 
-from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from bot.errors import UsageError
 from bot.ledger import open_ledger

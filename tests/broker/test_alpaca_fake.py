@@ -8,6 +8,7 @@ import pytest
 import requests
 import yaml
 from jsonschema import Draft202012Validator, FormatChecker
+from msgspec.structs import replace
 
 from broker.base import OrderRequest
 from tests.conftest import REFERENCE
@@ -109,7 +110,7 @@ def test_alpaca_pys_own_models_accept_the_replies(busy):
 
 
 def test_margin_and_shorts_are_allowed_and_recorded(alpaca, broker):
-    broker.submit(BUY._replace(quantity=Decimal(600)))
+    broker.submit(replace(BUY, quantity=Decimal(600)))
     broker.submit(OrderRequest("kb-2", "MSFT", "sell", Decimal(100)))
     assert (alpaca.cash, alpaca.lowest_cash, alpaca.lowest_quantity) == (20_000, -20_000, -100)
     assert [body["symbol"] for body in alpaca.oversells] == ["MSFT"]
@@ -141,7 +142,7 @@ def test_a_day_order_expires_at_an_early_close_and_cannot_fill_later(alpaca, bro
 def test_fills_can_be_chosen_by_symbol_and_for_a_few_orders(alpaca, broker):
     alpaca.set_fill(INSTANT)
     alpaca.set_fill(Fill(after=60), "AAPL", times=1)
-    assert [broker.submit(BUY._replace(client_id=name)).status for name in "ab"] == ["open", "filled"]
+    assert [broker.submit(replace(BUY, client_id=name)).status for name in "ab"] == ["open", "filled"]
     alpaca.advance(60)
     assert alpaca.positions == {"AAPL": 20}
 

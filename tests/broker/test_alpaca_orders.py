@@ -2,6 +2,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+from msgspec.structs import replace
 
 from broker.base import BrokerError, BrokerUnavailable, OrderRefused, OrderRequest
 from tests.fakes.alpaca import FAULTS, NEVER, Fill
@@ -79,7 +80,7 @@ def test_amounts_go_as_plain_decimals(alpaca, broker, amounts, sent):
 def test_a_sale_says_that_it_must_not_open_a_short(alpaca, broker):
     alpaca.honour_position_intent = True
     with pytest.raises(OrderRefused) as refusal:
-        broker.submit(BUY._replace(side="sell"))
+        broker.submit(replace(BUY, side="sell"))
     assert not refusal.value.permanent
     assert (alpaca.positions, len(alpaca.oversells)) == ({}, 1)
 
@@ -103,7 +104,7 @@ def test_refusals_are_classified(alpaca, broker, prepare, change, words, permane
     if prepare:
         prepare(alpaca)
     with pytest.raises(OrderRefused, match=words) as refusal:
-        broker.submit(BUY._replace(**change))
+        broker.submit(replace(BUY, **change))
     assert refusal.value.permanent is permanent
     assert broker.find("kb-1") is None
 
@@ -131,7 +132,7 @@ def test_a_replaced_order_is_followed_and_counted_once(alpaca, broker):
     order = broker.find("kb-1")
     assert (order.id, order.client_id, order.status, order.filled_quantity) == (latest.id, "kb-1", "open", 4)
     alpaca.fill(latest)
-    assert broker.orders(start) == [order._replace(status="filled", filled_quantity=10, filled_value=2000)]
+    assert broker.orders(start) == [replace(order, status="filled", filled_quantity=10, filled_value=2000)]
 
 
 @pytest.mark.parametrize("count", [120, 500, 1001])
@@ -159,7 +160,7 @@ def test_read_only_sends_nothing(alpaca):
 
 def test_each_order_exists_once_through_random_faults(alpaca, broker):
     alpaca.fail_randomly(0.4, seed=1)
-    pending = [BUY._replace(client_id=f"kb-{n}", quantity=Decimal(1)) for n in range(100)]
+    pending = [replace(BUY, client_id=f"kb-{n}", quantity=Decimal(1)) for n in range(100)]
     while pending:
         try:
             broker.submit(pending[-1])

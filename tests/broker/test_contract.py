@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
+from msgspec.structs import replace
 
 from broker.base import Asset, Clock, OrderRefused, OrderRequest, Session
 from broker.simulated.account import Close
@@ -108,29 +109,29 @@ def test_unknown_symbols_are_absent(broker):
 
 
 def test_a_buy_moves_cash_into_shares(broker):
-    order = outcome(broker, BUY._replace(symbol="BRK-B"))
+    order = outcome(broker, replace(BUY, symbol="BRK-B"))
     assert order[1:9] == ("buy-1", "BRK-B", "buy", "filled", 10, 4100, 0, OPENED)
     assert (broker.account().cash, holdings(broker)) == (CASH - 4100, {"BRK-B": 10})
 
 
 def test_a_dollar_amount_buys_a_fraction_that_sells_to_nothing(alpaca, broker):
     alpaca.set_prices({"AAPL": 137})
-    order = outcome(broker, BUY._replace(quantity=None, notional=Decimal("99.91")))
+    order = outcome(broker, replace(BUY, quantity=None, notional=Decimal("99.91")))
     assert (order.filled_quantity, order.filled_value) == (Decimal("0.729270072"), Decimal("99.91"))
-    outcome(broker, SELL._replace(quantity=broker.positions()["AAPL"].available))
+    outcome(broker, replace(SELL, quantity=broker.positions()["AAPL"].available))
     assert (broker.account().cash, broker.positions()) == (CASH, {})
 
 
 def test_dust_worth_under_a_dollar_can_be_sold(broker):
     broker.submit(BUY)
-    assert outcome(broker, SELL._replace(quantity=Decimal("1E-9"))).status == "filled"
+    assert outcome(broker, replace(SELL, quantity=Decimal("1E-9"))).status == "filled"
     assert holdings(broker) == {"AAPL": Decimal("9.999999999")}
 
 
 @pytest.mark.parametrize("request_", [BUY, LOW_BID], ids=["filled", "open"])
 def test_a_spent_id_returns_its_order(broker, request_):
     first = outcome(broker, request_)
-    assert broker.submit(request_._replace(quantity=Decimal(3))) == first
+    assert broker.submit(replace(request_, quantity=Decimal(3))) == first
     assert broker.orders(OPENED) == [first]
 
 
@@ -144,11 +145,11 @@ def test_resending_a_full_exit_is_no_refusal_and_no_short(broker):
 @pytest.mark.parametrize(
     ("refused", "permanent"),
     [
-        (SELL._replace(symbol="NOPE"), True),
-        (SELL._replace(quantity=Decimal(0)), True),
-        (SELL._replace(side="buy", quantity=None, notional=Decimal("0.99")), True),
-        (SELL._replace(side="buy", quantity=Decimal(10**6)), False),
-        (SELL._replace(quantity=Decimal(11)), False),
+        (replace(SELL, symbol="NOPE"), True),
+        (replace(SELL, quantity=Decimal(0)), True),
+        (replace(SELL, side="buy", quantity=None, notional=Decimal("0.99")), True),
+        (replace(SELL, side="buy", quantity=Decimal(10**6)), False),
+        (replace(SELL, quantity=Decimal(11)), False),
     ],
 )
 def test_a_refusal_leaves_no_order_and_frees_the_id(broker, refused, permanent):
@@ -170,7 +171,7 @@ def test_a_limit_order_waits_for_its_price(alpaca, broker):
 
 def test_an_open_sale_holds_its_shares_until_cancelled(broker):
     broker.submit(BUY)
-    order = broker.submit(SELL._replace(quantity=Decimal(4), limit_price=Decimal(250)))
+    order = broker.submit(replace(SELL, quantity=Decimal(4), limit_price=Decimal(250)))
     assert broker.positions()["AAPL"][:2] == (10, 6)
     broker.cancel(order.id)
     assert broker.find("sell-1").status == "canceled"
@@ -197,7 +198,7 @@ def test_an_order_into_a_closed_market_is_queued(alpaca, broker):
 
 
 def test_orders_are_the_recent_and_the_open_oldest_first(alpaca, broker):
-    for request in (LOW_BID, BUY, SELL, BUY._replace(client_id="buy-2")):
+    for request in (LOW_BID, BUY, SELL, replace(BUY, client_id="buy-2")):
         broker.submit(request)
         alpaca.advance(60)
     listed = broker.orders(OPENED + timedelta(minutes=2))

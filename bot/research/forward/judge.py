@@ -1,9 +1,10 @@
 """Keeps a portfolio's stored judgement up to date."""
 
 import logging
-from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
+
+from msgspec.structs import replace
 
 from bot.decision.decider import Decider
 from bot.errors import UsageError

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
+from msgspec.structs import replace
+
 from bot.decision.decider import Decider
 from bot.decision.loader import MarketLoader
 from bot.research.judgement import present_version
@@ -38,7 +40,8 @@ def read_version(ledger: Ledger, portfolio: Portfolio) -> VersionRecord | None:
 
 
 def _from(base: Equity, close: Equity) -> Equity:
-    return close._replace(
+    return replace(
+        close,
         total_growth=close.total_growth / base.total_growth,
         benchmark=close.benchmark and close.benchmark / (base.benchmark or 1.0),
     )

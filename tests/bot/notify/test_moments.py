@@ -1,6 +1,6 @@
 """A run's notice tells of its own moment, however much has happened by the time it is sent."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from bot.notify.messages import compose
 from storage.ledger.records import EVERY, Pause

@@ -2,10 +2,10 @@
 
 import shutil
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from threading import Event
 
 import pytest
+from msgspec.structs import replace
 
 from bot.reports.dashboard import write_dashboard
 from bot.service.state import PAGE, State
@@ -79,7 +79,7 @@ def test_each_portfolio_has_a_view_whose_charts_are_drawn_when_it_is_opened(brow
     ledger.commit(samples.account())
     for name in ("one", "two"):
         ledger.commit(
-            replace(samples.portfolio(), id=name, name=name), samples.EQUITY._replace(portfolio=name)
+            replace(samples.portfolio(), id=name, name=name), replace(samples.EQUITY, portfolio=name)
         )
     with phone(browser, served()) as page:
         assert page.locator(".js-plotly-plot").count() == 1

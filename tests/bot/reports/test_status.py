@@ -2,12 +2,12 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from bot.reports.dashboard import write_dashboard
 from bot.reports.standing import benchmark_name
@@ -44,7 +44,7 @@ def two(ledger):
     for name, growth, own in (("trend", 1.2, versions), ("plain", 0.9, versions[:1])):
         ledger.commit(
             replace(samples.portfolio(), id=name, name=name, versions=own, retired=None),
-            samples.EQUITY._replace(portfolio=name, growth=growth, total_growth=growth),
+            replace(samples.EQUITY, portfolio=name, growth=growth, total_growth=growth),
             samples.entry(name, portfolio=name, shares=Decimal(0), cash=Decimal(str(1000 * growth))),
             samples.run(name, portfolio=name, state="done", version=len(own)),
         )
@@ -150,7 +150,7 @@ def test_a_replayed_record_can_be_seen_after_a_live_one_has_followed_it(cli, led
     for account in ("replay", "simulated"):
         portfolio = replace(samples.portfolio(), id=account, account=account, retired=None)
         ledger.commit(replace(samples.account(), id=account), portfolio)
-    ledger.commit(samples.EQUITY._replace(portfolio="replay", total_growth=1.5))
+    ledger.commit(replace(samples.EQUITY, portfolio="replay", total_growth=1.5))
     assert "--account replay" in " ".join(cli("status").out.split())
     assert "Total return +50.0%" in page(ledger).rpartition("main (replay)")[2]
 

@@ -1,10 +1,10 @@
 import subprocess
 import sys
-from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from bot.decision.decider import build_decider
 from bot.ledger import open_ledger
@@ -86,7 +86,7 @@ def test_restated_closes_are_judged_again(ledger, gain, reading):
     live = Live(ledger).trade(end=date(2024, 10, 31))
     assert live.judge()["verdict"] == "luck"
     closes = enumerate(ledger.closes(live.portfolio.id), 1)
-    ledger.commit(*(close._replace(total_growth=close.total_growth * gain**n) for n, close in closes))
+    ledger.commit(*(replace(close, total_growth=close.total_growth * gain**n) for n, close in closes))
     found = live.judge()
     assert (found["verdict"], found["forward_evidence"]) == (reading, True)
 

@@ -1,9 +1,10 @@
 """One of each record, with every field filled in."""
 
-from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal as D
 from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
 
 from storage.ledger import records as r
 from storage.ledger.decisions import Decision, PartDecision
@@ -58,12 +59,12 @@ def order(client_id="c1", **changes):
 
 def fill(id="f1", **changes):
     whole = r.Fill(id, "c1", "a", NOW, "AAPL", "buy", D("0.729270001"), D("138.65"), D("0.14"))
-    return whole._replace(**changes)
+    return replace(whole, **changes)
 
 
 def entry(source="f1", **changes):
     whole = r.Entry("a", "a", DAY, "trade", "AAPL", D("0.729270001"), D("138.79"), source, D("190.1"))
-    return whole._replace(**changes)
+    return replace(whole, **changes)
 
 
 def account():

@@ -6,6 +6,7 @@ from decimal import Decimal as D
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from storage.ledger.journal import MemoryJournal
 from storage.ledger.records import EVERY, USER, Balance, Pause, Resume
@@ -30,11 +31,11 @@ def test_every_record_comes_back_as_it_went_in(journals):
 
 
 def test_a_second_commit_updates_in_place_and_keeps_the_order(journals):
-    later = EQUITY._replace(day=DAY + timedelta(days=1))
+    later = replace(EQUITY, day=DAY + timedelta(days=1))
     for journal in journals:
         journal.commit(run(), run("r2"), order(), order("c2"), order("c3"), notice(), EQUITY, later)
         journal.commit(run(state="done"), order(status="filled"), order("c3", status="abandoned"))
-        journal.commit(notice(resolved=True), EQUITY._replace(growth=2.0, benchmark=None))
+        journal.commit(notice(resolved=True), replace(EQUITY, growth=2.0, benchmark=None))
         assert journal.last_run("a", "rebalance") == run("r2") and journal.unfinished_runs("a") == [run("r2")]
         assert [found.status for found in journal.orders("r1")] == ["filled", "open", "abandoned"]
         assert [found.client_id for found in journal.unsettled_orders("a")] == ["c2", "c3"]
