@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from datetime import time
 from decimal import Decimal, InvalidOperation
+from functools import cache
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, Literal
@@ -297,9 +298,7 @@ class Settings(BaseSettings, BuiltInSettings):
     @property
     def benchmark_mix(self) -> dict[str, float]:
         """The benchmark's weights by symbol. They sum to 1."""
-        pairs = split_shares(self.benchmark)
-        total = sum(share for _, share in pairs)
-        return {symbol: share / total for symbol, share in pairs}
+        return dict(_mix(self.benchmark))
 
     @property
     def excluded_symbols(self) -> list[str]:
@@ -319,6 +318,13 @@ class Settings(BaseSettings, BuiltInSettings):
         copy = validated({k: v for k, v in (dict(self) | changes).items() if k not in unset})
         copy.model_fields_set.intersection_update({*self.model_fields_set, *changes})
         return copy
+
+
+@cache
+def _mix(text: str) -> dict[str, float]:
+    pairs = split_shares(text)
+    total = sum(share for _, share in pairs)
+    return {symbol: share / total for symbol, share in pairs}
 
 
 def secret_values(model: BaseModel) -> dict[str, str]:

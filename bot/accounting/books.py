@@ -46,9 +46,10 @@ class Books:
 
     def commit(self, *records: Record) -> None:
         """The records and the entries added since the last commit, all or none."""
-        unsaved, self._unsaved = self._unsaved, []
-        self._read.clear()
-        self.journal.commit(*records, *unsaved)
+        if records or self._unsaved:
+            unsaved, self._unsaved = self._unsaved, []
+            self._read.clear()
+            self.journal.commit(*records, *unsaved)
 
     def draft(self) -> "Books":
         """A copy to work out further entries on."""

@@ -34,7 +34,7 @@ MOST_SPLITS = 6  # of one stock in 30 sessions, that are weighed against each ot
 
 
 def read_actions(stored: Sequence[Mapping[str, Any]]) -> list[CorporateAction]:
-    return convert(stored, list[CorporateAction])
+    return [convert(action, CorporateAction) for action in stored]
 
 
 def stored_actions(actions: Sequence[CorporateAction]) -> list[dict[str, Any]]:

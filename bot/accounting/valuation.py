@@ -119,10 +119,12 @@ class _Span:
         cells = np.array([rows[entry.day] * shape[1] + places[entry.symbol] for entry in entries], int)
         shares = np.array([float(entry.shares) for entry in entries])
         cash = np.array([float(entry.cash) for entry in entries])
-        kinds = np.array([entry.kind for entry in entries], object)
+        kinds = {entry.kind for entry in entries}
 
         def by_day(amounts: np.ndarray, *only: str) -> np.ndarray:
-            chosen = amounts * sum(kinds == kind for kind in only) if only else amounts
+            if only and kinds.isdisjoint(only):
+                return np.zeros(shape)
+            chosen = amounts * [entry.kind in only for entry in entries] if only else amounts
             return np.bincount(cells, chosen, shape[0] * shape[1]).reshape(shape).astype(float)
 
         self._columns = np.array([prices.market.columns.get(symbol, -1) for symbol in self.symbols], int)

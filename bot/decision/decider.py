@@ -47,7 +47,6 @@ class Choice:
     warnings: dict[str, str]
     members: list[str]
     priced: list[str]
-    data_hash: bytes
     read_weights: bool  # then it holds for one portfolio only
 
 
@@ -114,8 +113,10 @@ class Decider:
             frozen = _doubtful(parts, choices, latest, selected)
             targets, steps = stages.run_stages(selected, self.settings, turn, frozen, banned)
             frozen |= dict.fromkeys(_held_alone(parts), HOLDING)
-        if not self.loader.span:  # a live run meets any fault now, and not while it commits
+        data_hash: Any = partial(self._data_hash, as_of, trade_date, choices)
+        if not self.loader.span:  # a live run meets any fault now, and may have loaded anew by its commit
             self.regime(as_of)
+            data_hash = data_hash()
         return Decision(
             as_of=as_of,
             regime=cast(Any, partial(self._regime_name, as_of)),
@@ -126,7 +127,7 @@ class Decider:
             warnings={symbol: why for choice in choices for symbol, why in choice.warnings.items()},
             members=len(set().union(*(choice.members for choice in choices))),
             priced=len(set().union(*(choice.priced for choice in choices))),
-            data_hash=sha256(b"".join(choice.data_hash for choice in choices)).hexdigest()[:16],
+            data_hash=data_hash,
             hold=hold,
             tranche=turn.tranche,
             stages=steps,
@@ -229,24 +230,31 @@ class Decider:
         members = allocation.members(market, as_of, trade_date)
         report = self._gate(allocation, market, members, as_of)
         view = build_view(market, report.sound, as_of, trade_date, strategy.history, strategy.lookback)
-        digest = sha256(" ".join(report.sound).encode())
-        digest.update(view.adj_close.to_numpy().tobytes())
         if signals:
             view.provide("signals", partial(signals.known, as_of, market))
-            digest.update(signals.digest(as_of))
         if strategy.uses_previous:
             view.provide("weights", partial(_held, weights, market))
         selection = select(allocation, view, previous, {*members, *report.sound})
         return Choice(
             selection,
             report.bad,
-            unjudged(view, selection),
+            unjudged(view, selection, strategy.history),
             report.warnings,
             members,
             report.sound,
-            digest.digest(),
             view.was_read("weights"),
         )
+
+    def _data_hash(self, as_of: date, trade_date: date, choices: Sequence[Choice]) -> str:
+        """Of the prices and signals that the strategies were shown."""
+        market, signals, digests = self.loader.market(as_of), self.loader.signals, []
+        for allocation, choice in zip(self.allocations, choices, strict=True):
+            strategy, digest = allocation.strategy, sha256(" ".join(choice.priced).encode())
+            view = build_view(market, choice.priced, as_of, trade_date, strategy.history, strategy.lookback)
+            digest.update(view.adj_close.to_numpy().tobytes())
+            digest.update(signals.digest(as_of) if signals else b"")
+            digests.append(digest.digest())
+        return sha256(b"".join(digests)).hexdigest()[:16]
 
     def _gate(
         self, allocation: Allocation, market: Market, members: list[str], as_of: date

@@ -82,14 +82,15 @@ class MarketLoader:
     def benchmark(self, as_of: date) -> np.ndarray:
         """SPY's total-return closes through `as_of`, for the regime: it looks further back than any stock."""
         self.market(as_of)
-        spy = self._benchmark = self._benchmark or self._load_benchmark(self._first, self._last)
+        spy = self._benchmark = self._benchmark or self.source.load(
+            [BENCHMARK], self._first - self._regime_history, self._last
+        )
         if BENCHMARK not in spy.columns:
             return np.empty(0)
         return spy.adj_close[: spy.rows_through(as_of), spy.columns[BENCHMARK]]
 
     def _load(self, first: date, last: date, extra: set[str]) -> Market:
-        # A load's scratch memory is best used before the rest, so a run over history loads it first.
-        self._benchmark = self._load_benchmark(first, last) if self.span else None
+        self._benchmark = None
         universes = [
             allocation.universe.symbols(self.source, first, last) for allocation in self._allocations
         ]
@@ -103,9 +104,6 @@ class MarketLoader:
             market = self._with_snapshot_day(market, first)
         self._first, self._last, self._asked = first, last, asked | market.columns.keys()
         return market
-
-    def _load_benchmark(self, first: date, last: date) -> Market:
-        return self.source.load([BENCHMARK], first - self._regime_history, last)
 
     def _with_snapshot_day(self, market: Market, first: date) -> Market:
         """Caps move by price since their snapshot, which may be older than any bar that is loaded."""

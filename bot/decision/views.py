@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import date, timedelta
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -32,30 +32,54 @@ def build_view(
 
     Levels are those of `as_of`: no later split is in them, and the last adjusted close equals the close.
     """
-    stop = market.rows_through(as_of)
-    columns = np.array([market.columns[symbol] for symbol in symbols], dtype=int)
-    index = pd.DatetimeIndex(market.dates[max(stop - history, 0) : stop].astype("datetime64[s]"))
-    names = pd.Index(symbols, dtype=object)
-
-    def bars(name: str) -> pd.DataFrame:
-        table = _at_own_level(market, name, as_of, min(lookback.get(name, history), history), columns)
-        return pd.DataFrame(
-            table, index if len(table) == len(index) else index[-len(table) :], names, copy=False
-        )
-
-    def benchmark() -> pd.Series:
-        if BENCHMARK not in market.columns:
-            raise StrategyError("view.benchmark is SPY's prices, and the data has none. Add SPY to it.")
-        column = np.array([market.columns[BENCHMARK]])
-        return pd.Series(_at_own_level(market, "adj_close", as_of, history, column)[:, 0], index)
-
-    fields: dict[str, Any] = {name: partial(bars, name) for name in FIELDS} | {
-        "caps": lambda: pd.Series(_caps(market, columns, as_of), names),
-        "sectors": lambda: pd.Series([market.sectors.get(s, np.nan) for s in symbols], names, dtype=object),
-        "factors": lambda: _published(NO_FACTORS if market.factors is None else market.factors, as_of),
+    past = _Past(market, symbols, as_of, history)
+    fields: dict[str, Any] = {
+        name: partial(past.bars, name, min(lookback.get(name, history), history)) for name in FIELDS
     }
-    fields |= {name: UNREAD for name in fields if lookback.get(name) == 0}
-    return MarketView(as_of, trade_date, benchmark=benchmark, **fields)
+    fields |= {"caps": past.caps, "sectors": past.sectors, "factors": past.factors}
+    fields |= {name: UNREAD for name, sessions in lookback.items() if sessions == 0 and name in fields}
+    return MarketView(as_of, trade_date, benchmark=past.benchmark, **fields)
+
+
+class _Past:
+    """Builds a view's fields, each when it is asked for."""
+
+    def __init__(self, market: Market, symbols: list[str], as_of: date, history: int) -> None:
+        self._market, self._symbols, self._as_of, self._history = market, symbols, as_of, history
+
+    def bars(self, name: str, sessions: int) -> pd.DataFrame:
+        table, index = _at_own_level(self._market, name, self._as_of, sessions, self._columns), self._index
+        index = index if len(table) == len(index) else index[-len(table) :]
+        return pd.DataFrame(table, index, self._names, copy=False)
+
+    def benchmark(self) -> pd.Series:
+        if BENCHMARK not in self._market.columns:
+            raise StrategyError("view.benchmark is SPY's prices, and the data has none. Add SPY to it.")
+        column = np.array([self._market.columns[BENCHMARK]])
+        table = _at_own_level(self._market, "adj_close", self._as_of, self._history, column)
+        return pd.Series(table[:, 0], self._index)
+
+    def caps(self) -> pd.Series:
+        return pd.Series(_caps(self._market, self._columns, self._as_of), self._names)
+
+    def sectors(self) -> pd.Series:
+        return pd.Series([self._market.sectors.get(s, np.nan) for s in self._symbols], self._names, object)
+
+    def factors(self) -> pd.DataFrame:
+        return _published(NO_FACTORS if self._market.factors is None else self._market.factors, self._as_of)
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        return np.array([self._market.columns[symbol] for symbol in self._symbols], dtype=int)
+
+    @cached_property
+    def _index(self) -> pd.DatetimeIndex:
+        dates = self._market.dates[: self._market.rows_through(self._as_of)][-self._history :]
+        return pd.DatetimeIndex(dates.astype("datetime64[s]"), copy=False)
+
+    @cached_property
+    def _names(self) -> pd.Index:
+        return pd.Index(np.array(self._symbols, object), object, copy=False)
 
 
 def _at_own_level(market: Market, name: str, as_of: date, sessions: int, columns: np.ndarray) -> np.ndarray:
@@ -63,8 +87,8 @@ def _at_own_level(market: Market, name: str, as_of: date, sessions: int, columns
     table, shares = market.as_seen(name, as_of, sessions, columns), market.splits_after(as_of)[columns]
     if name == "adj_close" and len(table):
         last = market.as_seen("close", as_of, 1, columns)[0] * shares
-        table /= np.nan_to_num(table[-1], nan=1)
-        table *= np.nan_to_num(last, nan=1)
+        table /= np.where(np.isnan(table[-1]), 1, table[-1])
+        table *= np.where(np.isnan(last), 1, last)
     elif name == "volume":
         table /= shares
     else:

@@ -1,9 +1,10 @@
 """Market data as the simulator's prices, dividends and corporate actions."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,8 @@ from storage.market.market import Market
 from strategies.series import YEAR, forward_fill
 
 RESCALED_WITHIN = 5  # sessions from a split
+STOCKS_AT_ONCE = 32  # to keep scratch memory small
+Dividends = dict[str, tuple[list[date], list[float]]]  # ex-dates, and amounts per share
 INATTENTIVE = replace(DEPENDABLE, pay_dividends=False, apply_actions=False)
 
 
@@ -35,11 +38,13 @@ class SimulatedMarket:
         self._as_traded = settings.ignore_actions  # its prices then step at each split
         self._seen: Market | None = None
         self._bills: dict[date, float] = {}
+        self._paying: Market | None = None  # the data that the dividends were read from
+        self._dividends: Dividends = {}
 
     @staticmethod
-    @lru_cache(maxsize=64)
     def sessions(start: date, end: date) -> list[Session]:
-        return [Session(*row) for row in calendar.sessions(start, end)]
+        days, sessions = _sessions_of_years(start.year, end.year)
+        return sessions[bisect_left(days, start) : bisect_right(days, end)]
 
     def prices(self, symbols: Collection[str], now: datetime) -> dict[str, float]:
         day = calendar.local_day(now)
@@ -69,8 +74,8 @@ class SimulatedMarket:
         day = calendar.local_day(now) - timedelta(days=1)
         market = self._loader.market(day, symbols, since=day)
         closes, columns = market.close[: market.rows_through(day)][-RESCALED_WITHIN:], market.columns
-        lows = closes.min(axis=0, where=closes > 0, initial=np.inf).tolist()
-        return {s: low for s in symbols if s in columns and (low := lows[columns[s]]) < np.inf}
+        lows = np.fmin.reduce(closes, initial=np.inf).tolist()
+        return {s: low for s in symbols if s in columns and 0 < (low := lows[columns[s]]) < np.inf}
 
     def was_revised(self, symbols: Collection[str], since: date, through: date) -> bool:
         before, self._seen = self._seen, self._loader.market(through, symbols, since=since)
@@ -91,17 +96,20 @@ class SimulatedMarket:
 
     def dividends(self, symbols: Collection[str], after: date, through: date) -> dict[str, dict[date, float]]:
         market = self._loader.market(through, symbols, since=after)
-        names = [symbol for symbol in symbols if symbol in market.columns and symbol not in market.failed]
-        columns = np.array([market.columns[symbol] for symbol in names], dtype=int)
         first, stop = max(market.rows_through(after), 1), market.rows_through(through)
         if first >= stop or market.days[stop - 1] < through - calendar.LONGEST_CLOSURE:
             return {}
-        lead, paid = min(first - 1, GONE_AFTER), dividend_yields(market, slice(first, stop), columns)
-        if paid.any():
-            paid *= forward_fill(market.close[first - 1 - lead : stop - 1].take(columns, axis=1))[lead:]
-        found: dict[str, dict[date, float]] = {symbol: {} for symbol in names}
-        for row, column in np.argwhere(paid > 0).tolist():
-            found[names[column]][market.days[first + row]] = paid.item(row, column)
+        if market is not self._paying:
+            self._paying, self._dividends = market, {}
+        names = (market.columns.keys() & symbols) - market.failed
+        self._dividends |= _dividend_history(market, sorted(names - self._dividends.keys()))
+        found = {}
+        for symbol in names:
+            days, amounts = self._dividends[symbol]
+            found[symbol] = {
+                days[place]: amounts[place]
+                for place in range(bisect_right(days, after), bisect_right(days, through))
+            }
         return found
 
     def interest(self, day: date) -> float:
@@ -163,6 +171,29 @@ class SimulatedMarket:
         splits = (split for split in market.splits if split.symbol in names and start <= split.day <= end)
         found = (CorporateAction(names[s.symbol], s.day, "split", Decimal(f"{s.ratio:.7g}")) for s in splits)
         return sorted(found, key=lambda action: action.day)
+
+
+@cache
+def _sessions_of_years(first: int, last: int) -> tuple[list[date], list[Session]]:
+    sessions = [Session(*row) for row in calendar.sessions(date(first, 1, 1), date(last, 12, 31))]
+    return [session.day for session in sessions], sessions
+
+
+def _dividend_history(market: Market, symbols: Sequence[str]) -> Dividends:
+    found: Dividends = {symbol: ([], []) for symbol in symbols}
+    for first in range(0, len(symbols), STOCKS_AT_ONCE):
+        names = symbols[first : first + STOCKS_AT_ONCE]
+        columns = np.array([market.columns[symbol] for symbol in names])
+        paid = dividend_yields(market, slice(1, len(market.days)), columns)
+        paid *= forward_fill(market.close[:-1].take(columns, axis=1))
+        rows, places = np.nonzero(paid > 0)
+        for row, place, amount in zip(
+            rows.tolist(), places.tolist(), paid[rows, places].tolist(), strict=True
+        ):
+            days, amounts = found[names[place]]
+            days.append(market.days[row + 1])
+            amounts.append(amount)
+    return found
 
 
 def build_simulator(

@@ -34,8 +34,7 @@ def guard_buys(
     closes = market.close[stop - 1].tolist()
     recent = market.volume[max(stop - VOLUME_SESSIONS, 0) : stop]
     # Zero on every day means that the source reports no volume, not that nothing trades.
-    reported = recent >= 0
-    volumes = (recent.sum(axis=0, where=reported) / np.maximum(reported.sum(axis=0), 1)).tolist()
+    volumes = (np.fmax(recent, 0).sum(axis=0) / np.maximum((recent >= 0).sum(axis=0), 1)).tolist()
     allowed, notes = [], {}
     for trade in trades:
         if trade.side == "buy":

@@ -69,7 +69,7 @@ def next_version(portfolio: Portfolio, run: Run, last: Run | None, decider: Deci
     """The portfolio's versions, with a new one if `run` differs from the `last` rebalance."""
     first = Version(1, portfolio.started or local_day(run.started_at), (last or run).strategy, [])
     versions = portfolio.versions or [first]
-    if not last:
+    if not last or (last.code_hash, last.settings) == (run.code_hash, run.settings):
         return versions
     own = {name for allocation in decider.allocations for name in allocation.strategy.Settings.model_fields}
     ignored = NO_NEW_VERSION | (BuiltInSettings.model_fields.keys() - own)

@@ -27,23 +27,22 @@ def plan_trades(
     wanted = sum(weight for symbol, weight in targets.items() if symbol not in frozen) * capital
     room = max(capital * (1 - buffer) - sum(frozen.values()), 0.0)
     dollars = capital * min(1.0, room / wanted) if wanted > 0 else 0.0
-    trades, least_buy = [], max(min_trade, MIN_BUY)
+    sales, buys, least_buy = [], [], max(min_trade, MIN_BUY)
     for symbol in sorted({*targets, *holdings}.difference(frozen)):
         held, price, weight = holdings.get(symbol, ZERO), prices[symbol], targets.get(symbol, 0.0)
         if held and not weight:
-            trades.append(PlannedTrade(symbol, "sell", floor_cents(held * price), price, held))
+            sales.append(PlannedTrade(symbol, "sell", floor_cents(held * price), price, held))
             continue
         gap = Decimal(f"{weight * dollars:.2f}") - held * price
         if gap > 0:
             trade = _buy(symbol, floor_cents(gap), price, symbol in whole)
             if trade.amount >= least_buy:
-                trades.append(trade)
+                buys.append(trade)
         elif quantity := min(_shares(-gap, price, symbol in whole), held):
             amount = floor_cents(quantity * price)
             if amount >= min_trade:
-                trades.append(PlannedTrade(symbol, "sell", amount, price, quantity))
-    trades.sort(key=attrgetter("side", "amount"), reverse=True)
-    return trades
+                sales.append(PlannedTrade(symbol, "sell", amount, price, quantity))
+    return [trade for side in (sales, buys) for trade in sorted(side, key=attrgetter("amount"), reverse=True)]
 
 
 def fit_buys(

@@ -67,6 +67,9 @@ class SimulatedBroker:
         new = SimulatedAccount(cash, {}, {}, closed, closed, self._next_session(closed), {}, {}, [])
         self._state, orders, self._payments = load_account(store, account_id) or (new, [], [])
         self._orders = {order.id: order for order in orders}
+        self._anchored = min(
+            map(min, self._state.anchors.values()), default=date.max
+        )  # no later one is older
         self._seen: datetime | None = None  # the instant that the state is up to date for
         self._session: Session | None = None  # the one that is open at that instant
         self._lows: dict[str, float] = {}  # the holdings' recent lows, once a sale at that instant needs them
@@ -185,7 +188,7 @@ class SimulatedBroker:
         """Orders and payments of the last 30 sessions are looked at again only if data may have changed."""
         state, earliest = self._state, self._state.settled - CORRECTABLE
         symbols = {*state.positions, *state.anchors}
-        oldest = min([earliest, *(next(iter(old)) for old in state.anchors.values())])
+        oldest = min(earliest, self._anchored)
         since = earliest if symbols and self._market.was_revised(symbols, oldest, through) else state.settled
         first = state.settled - WATCHED if since < state.settled else since
         orders = takewhile(

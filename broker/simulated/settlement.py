@@ -7,6 +7,8 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+
 from broker.base import CENT, ZERO, Capabilities, CorporateAction, Order, Payment, Session, floor_shares
 from broker.simulated.account import Close, SimulatedAccount
 
@@ -30,7 +32,7 @@ class Terms(NamedTuple):
     can: Capabilities = DEPENDABLE
 
 
-class Trade(NamedTuple):
+class Trade(Struct, frozen=True):
     """In the shares of today."""
 
     day: date
@@ -130,8 +132,10 @@ class Settlement:
             if (day := session.day) > through:
                 break
             self._made += deposit(account, self._terms, day)
-            self._pay(f"{day}-interest", day, "interest", account.cash * Decimal(market.interest(day)))
-            self._pay_dividends(day, owed.get(day, {}), payments)
+            if rate := market.interest(day):
+                self._pay(f"{day}-interest", day, "interest", account.cash * Decimal(rate))
+            if day in owed:
+                self._pay_dividends(day, owed[day], payments)
             for action in gone:
                 if action.day == day:
                     turn_into_cash(account, action)
@@ -139,19 +143,17 @@ class Settlement:
                 self._charge_drag(day)
         account.settled = max(through, account.settled)
         if symbols:
-            self._remember(symbols, prune=reviewing)
+            known = account.closes | market.closes(account.positions, account.settled)
+            account.closes = {symbol: known[symbol] for symbol in account.positions if symbol in known}
+        if symbols and reviewing:
+            self._renew_anchors(symbols)
         return self._made
 
-    def _remember(self, symbols: set[str], prune: bool) -> None:
+    def _renew_anchors(self, symbols: set[str]) -> None:
         account, day = self._account, self._account.settled
-        known = account.closes | self._market.closes(account.positions, day)
-        account.closes = {symbol: known[symbol] for symbol in account.positions if symbol in known}
-        if prune:
-            account.anchors = {symbol: old for symbol, old in account.anchors.items() if symbol in symbols}
+        account.anchors = {symbol: old for symbol, old in account.anchors.items() if symbol in symbols}
         oldest = day - ANCHOR_LIFE
-        aged = [
-            s for s in sorted(symbols & account.anchors.keys()) if next(iter(account.anchors[s])) < oldest
-        ]
+        aged = sorted(symbol for symbol, old in account.anchors.items() if min(old) < oldest)
         account.anchors |= self._market.anchors(aged, day)
 
     def _split(self, split: CorporateAction) -> None:
@@ -164,8 +166,8 @@ class Settlement:
         }
         account.closes.pop(symbol, None)
         self._trades[symbol] = [
-            Trade(day, shares * ratio, price / float(ratio)) if day < split.day else Trade(day, shares, price)
-            for day, shares, price in self._trades[symbol]
+            Trade(old.day, old.shares * ratio, old.price / float(ratio)) if old.day < split.day else old
+            for old in self._trades[symbol]
         ]
         account.actions.append(split)
 
@@ -180,13 +182,15 @@ class Settlement:
         """By day and symbol, what is due less what was paid. A withdrawn dividend is owed back."""
         if not (self._terms.can.pay_dividends and symbols):
             return {}
-        ended = {a.symbol: a.day for a in self._account.actions if a.kind == "delisting"}
         listed, owed = self._market.dividends(symbols, after, through), defaultdict[date, dict](dict)
         paid: dict[tuple[str, date], Decimal] = defaultdict(Decimal)
         for payment in payments:
             if payment.kind == "dividend" and payment.day > after and payment.symbol in listed:
                 paid[payment.symbol, payment.day] += payment.amount
         payouts = sorted({*paid, *((s, day) for s, days in listed.items() for day in days)})
+        if not payouts:
+            return {}
+        ended = {a.symbol: a.day for a in self._account.actions if a.kind == "delisting"}
         self._note_trades([symbol for symbol, _ in payouts])
         for symbol, day in payouts:
             due = (self._held_into(symbol, day) * Decimal(f"{listed[symbol].get(day, 0):.8g}")).quantize(CENT)

@@ -65,6 +65,6 @@ def _deferred(name: str) -> property:
     return property(read, lambda decision, value: vars(decision).update({name: value}))
 
 
-# A backtest that the regime does not scale fits it only if something reads it.
-for _name in ("regime", "regime_probabilities"):
+# A backtest works these out only if something reads them.
+for _name in ("regime", "regime_probabilities", "data_hash"):
     setattr(Decision, _name, _deferred(_name))

@@ -6,23 +6,24 @@ import pandas as pd
 from storage.market.market import Market
 
 FLOAT_NOISE = 1e-5  # single-precision prices imply false yields of up to 1e-6
+LEAD = 10  # bars: it reaches back over a few missing ones, and is enough to show that prices are rounded
 
 
 def dividend_yields(market: Market, rows: slice, columns: np.ndarray) -> np.ndarray:
     """Each session's dividend as a fraction of the last close before it; zero on most."""
-    lead = min(rows.start, 10)  # reaches back over a few missing bars
+    lead = min(rows.start, LEAD)
     block = slice(rows.start - lead, rows.stop)
     close, adjusted = (table[block].take(columns, axis=1) for table in (market.close, market.adj_close))
     with np.errstate(divide="ignore", invalid="ignore"):
         factor, priced = adjusted / close, (close > 0) & (adjusted > 0)
         if not priced.all():
             factor = pd.DataFrame(np.where(priced, factor, np.nan)).ffill().to_numpy()
-        yields = np.zeros_like(factor)
-        yields[1:] = 1 - factor[:-1] / factor[1:]
-        yields[~(yields > FLOAT_NOISE)] = 0
-        if len(paying := np.flatnonzero(yields[lead:].any(axis=0))):
-            noise = FLOAT_NOISE + 2 * _rounding(adjusted[:, paying]) / adjusted[:, paying]
-            yields[:, paying] *= yields[:, paying] > noise
+        changes = 1 - factor[:-1] / factor[1:]
+        days, places = np.nonzero(changes > FLOAT_NOISE)
+        recent = adjusted[np.maximum(days + 1 - np.arange(LEAD + 1)[:, None], 0), places]
+        real = changes[days, places] > FLOAT_NOISE + 2 * _rounding(recent) / recent[0]
+    yields, days, places = np.zeros_like(factor), days[real], places[real]
+    yields[days + 1, places] = changes[days, places]
     return yields[lead:]
 
 

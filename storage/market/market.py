@@ -159,10 +159,19 @@ class Market:
     def splits_after(self, day: date) -> np.ndarray:
         """By column, how many of today's shares one share of that day has become."""
         shares = np.ones(len(self.symbols))
-        for split in self.splits:
-            if split.day > day and split.symbol in self.columns:
-                shares[self.columns[split.symbol]] *= split.ratio
+        days, columns, ratios = self._split_table
+        np.multiply.at(shares, columns, np.where(days > day.toordinal(), ratios, 1.0))
         return shares
+
+    @cached_property
+    def _split_table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rows = [
+            (s.day.toordinal(), self.columns[s.symbol], s.ratio)
+            for s in self.splits
+            if s.symbol in self.columns
+        ]
+        days, columns, ratios = np.reshape(rows, (-1, 3)).T
+        return days, columns.astype(int), ratios
 
 
 class Source(Protocol):

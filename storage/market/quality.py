@@ -34,8 +34,8 @@ def check(market: Market, symbols: Sequence[str], as_of: date) -> Quality:
         why = f"the data has no bar{whose} on {as_of}{ends}"
         return Quality([], dict.fromkeys(symbols, f"no bar on {as_of}"), {}, why)
 
-    recent = _Recent(market, as_of, [columns[s] for s in (*symbols, BENCHMARK) if s in columns])
-    faults, fresh = recent.faults()
+    picked = np.array([columns[s] for s in (*symbols, BENCHMARK) if s in columns], dtype=int)
+    faults, fresh, oddities = _findings(market, as_of, picked)
     bad, failing = {}, []
     for symbol in symbols:
         column = columns.get(symbol)
@@ -47,7 +47,7 @@ def check(market: Market, symbols: Sequence[str], as_of: date) -> Quality:
             if failed or column in fresh:
                 failing.append(symbol)
     sound = market.resolve(symbol for symbol in symbols if symbol not in bad)
-    warnings = {market.symbols[c]: why for c, why in recent.oddities().items() if c not in faults}
+    warnings = {market.symbols[c]: why for c, why in oddities.items() if c not in faults}
 
     # Symbols that have long had no prices are a gap in coverage, which waiting will not close.
     defer, live = None, len(sound) + len(failing)
@@ -60,18 +60,37 @@ def check(market: Market, symbols: Sequence[str], as_of: date) -> Quality:
     return Quality(sound, bad, warnings, defer)
 
 
+def _findings(
+    market: Market, as_of: date, columns: np.ndarray
+) -> tuple[dict[int, str], set[int], dict[int, str]]:
+    """Faults, the fresh ones, and oddities. Most columns have a bar each day, and move a little on each."""
+    close, adjusted = (market.as_seen(name, as_of, MONTH + 1, columns) for name in ("close", "adj_close"))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        calm = (np.abs(adjusted[1:] / adjusted[:-1] - 1) <= JUMP).all(axis=0)
+    priced = (np.minimum(close, adjusted) > 0) & np.isfinite(close + adjusted)
+    week = close[-WEEK - 1 :]
+    flat = (week == week[-1]).all(axis=0) & (len(week) > WEEK)
+    if not len(odd := np.flatnonzero(flat | ~(calm & priced.all(axis=0)))):
+        return {}, set(), {}
+    recent = _Recent(market, as_of, columns[odd], adjusted[:, odd], priced[:, odd], flat[odd])
+    return *recent.faults(), recent.oddities()
+
+
 class _Recent:
     """The last month of some columns. Findings are keyed by the market's column."""
 
-    def __init__(self, market: Market, as_of: date, columns: list[int]) -> None:
-        picked = np.array(columns, dtype=int)
-        self.market, self.columns = market, columns
+    def __init__(
+        self,
+        market: Market,
+        as_of: date,
+        picked: np.ndarray,
+        adjusted: np.ndarray,
+        priced: np.ndarray,
+        flat: np.ndarray,
+    ) -> None:
+        self.market, self.columns = market, picked.tolist()
+        self.adjusted, self.priced, self.flat = adjusted, priced, flat
         self.days = market.days[: market.rows_through(as_of)][-MONTH - 1 :]
-        self.close = market.as_seen("close", as_of, MONTH + 1, picked)
-        self.adjusted = market.as_seen("adj_close", as_of, MONTH + 1, picked)
-        self.priced = (self.close > 0) & (self.adjusted > 0) & np.isfinite(self.close + self.adjusted)
-        week = self.close[-WEEK - 1 :]
-        self.flat = (week == week[-1]).all(axis=0) & (len(week) > WEEK)
         self.untraded = (market.as_seen("volume", as_of, WEEK, picked) == 0).all(axis=0)
         # A mutual fund never reports a trade.
         self.untraded[self.untraded] = (market.as_seen("volume", as_of, YEAR, picked[self.untraded]) > 0).any(

@@ -122,6 +122,8 @@ class Tickers:
 
     def today(self, symbol: str, used_on: date = UNDATED) -> str:
         """Today's ticker of the company that went by `symbol` on that day, or that people mean by it."""
+        if symbol not in self._from:
+            return symbol
         followed = set()
         while (rename := self._next(symbol, used_on)) and rename not in followed:
             followed.add(rename)
