@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 class StrategySettings(BaseModel):
     """A field named `x` is set by `--set x=...` or `KELLYBOT_X`, in every strategy that has it."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class SeededSettings(StrategySettings):

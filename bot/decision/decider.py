@@ -164,8 +164,11 @@ class Decider:
         def choose(pair: tuple[date, date]) -> None:
             for name, allocation in list(ahead.items()):
                 with suppress(DataUnavailable):  # the trading path meets it again, and defers
-                    if self._choice(allocation, *pair, None, {}).selection.state is not None:
+                    selection = self._choice(allocation, *pair, None, {}).selection
+                    if selection.state is not None:
                         ahead.pop(name, None)
+                    if self._is_scaled(allocation, selection):
+                        self.regime(pair[0])
 
         started = perf_counter()
         for pair in dates[:1]:  # it shows whether the strategy keeps a state, and how long it takes
@@ -267,11 +270,15 @@ class Decider:
             raise DataUnavailable(f"No decision can be made: {why}.")
         return report
 
+    def _is_scaled(self, allocation: Allocation, selection: Selection) -> bool:
+        scaled = allocation.strategy.regime_scaled
+        return self.settings.regime_scaling and (
+            selection.probabilities is not None if scaled is None else scaled
+        )
+
     def _sized(self, allocation: Allocation, selection: Selection, as_of: date) -> PartDecision:
-        settings, scaled = self.settings, allocation.strategy.regime_scaled
-        if scaled is None:
-            scaled = selection.probabilities is not None
-        scale = self._fitted_regime(as_of).scale if scaled and settings.regime_scaling else 1.0
+        settings = self.settings
+        scale = self._fitted_regime(as_of).scale if self._is_scaled(allocation, selection) else 1.0
         stakes = size(
             selection.probabilities or {},
             top_n=settings.top_n,

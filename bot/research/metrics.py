@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -121,11 +123,11 @@ def summarise(equity: pd.DataFrame, fills: Sequence[Fill]) -> dict[str, Any]:
 
 def traded_by_day(fills: Sequence[Fill]) -> pd.Series:
     """Dollars bought and sold on each day that had a fill."""
-    by_instant: dict[Any, float] = {}
-    for fill in fills:
-        by_instant[fill.at] = by_instant.get(fill.at, 0.0) + float(fill.value)
-    days = pd.DatetimeIndex([instant.date() for instant in by_instant])
-    return pd.Series(list(by_instant.values()), days, dtype=float).groupby(level=0).sum()
+    sums = [
+        (at.date(), float(sum(fill.value for fill in same))) for at, same in groupby(fills, attrgetter("at"))
+    ]
+    days = pd.DatetimeIndex([day for day, _ in sums])
+    return pd.Series([dollars for _, dollars in sums], days, dtype=float).groupby(level=0).sum()
 
 
 def turnover(equity: pd.DataFrame, fills: Sequence[Fill]) -> float:

@@ -1,6 +1,7 @@
 """Market data as the simulator's prices, dividends and corporate actions."""
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -25,8 +26,8 @@ from storage.market.market import Market
 from strategies.series import YEAR, forward_fill
 
 RESCALED_WITHIN = 5  # sessions from a split
-STOCKS_AT_ONCE = 32  # to keep scratch memory small
-Dividends = dict[str, tuple[list[date], list[float]]]  # ex-dates, and amounts per share
+READ_AHEAD = 64  # sessions whose dividends are read from the prices at once
+Dividends = dict[int, list[tuple[int, float]]]  # by row of the market: columns, and amounts per share
 INATTENTIVE = replace(DEPENDABLE, pay_dividends=False, apply_actions=False)
 
 
@@ -101,15 +102,18 @@ class SimulatedMarket:
             return {}
         if market is not self._paying:
             self._paying, self._dividends = market, {}
-        names = (market.columns.keys() & symbols) - market.failed
-        self._dividends |= _dividend_history(market, sorted(names - self._dividends.keys()))
-        found = {}
-        for symbol in names:
-            days, amounts = self._dividends[symbol]
-            found[symbol] = {
-                days[place]: amounts[place]
-                for place in range(bisect_right(days, after), bisect_right(days, through))
-            }
+        found: dict[str, dict[date, float]] = {
+            s: {} for s in (market.columns.keys() & symbols) - market.failed
+        }
+        names = defaultdict(list)  # by column: a company may be held under two tickers
+        for symbol in found:
+            names[market.columns[symbol]].append(symbol)
+        for row in range(first, stop):
+            if row not in self._dividends:
+                self._dividends |= _dividends_by_row(market, row, min(row + READ_AHEAD, len(market.days)))
+            for column, amount in self._dividends[row]:
+                for symbol in names.get(column, ()):
+                    found[symbol][market.days[row]] = amount
         return found
 
     def interest(self, day: date) -> float:
@@ -179,20 +183,15 @@ def _sessions_of_years(first: int, last: int) -> tuple[list[date], list[Session]
     return [session.day for session in sessions], sessions
 
 
-def _dividend_history(market: Market, symbols: Sequence[str]) -> Dividends:
-    found: Dividends = {symbol: ([], []) for symbol in symbols}
-    for first in range(0, len(symbols), STOCKS_AT_ONCE):
-        names = symbols[first : first + STOCKS_AT_ONCE]
-        columns = np.array([market.columns[symbol] for symbol in names])
-        paid = dividend_yields(market, slice(1, len(market.days)), columns)
-        paid *= forward_fill(market.close[:-1].take(columns, axis=1))
-        rows, places = np.nonzero(paid > 0)
-        for row, place, amount in zip(
-            rows.tolist(), places.tolist(), paid[rows, places].tolist(), strict=True
-        ):
-            days, amounts = found[names[place]]
-            days.append(market.days[row + 1])
-            amounts.append(amount)
+def _dividends_by_row(market: Market, first: int, stop: int) -> Dividends:
+    paid, lead = dividend_yields(market, slice(first, stop)), min(first - 1, GONE_AFTER)
+    paid *= forward_fill(market.close[first - 1 - lead : stop - 1])[lead:]
+    found: Dividends = {row: [] for row in range(first, stop)}
+    rows, columns = np.nonzero(paid > 0)
+    for row, column, amount in zip(
+        rows.tolist(), columns.tolist(), paid[rows, columns].tolist(), strict=True
+    ):
+        found[first + row].append((column, amount))
     return found
 
 

@@ -9,11 +9,11 @@ FLOAT_NOISE = 1e-5  # single-precision prices imply false yields of up to 1e-6
 LEAD = 10  # bars: it reaches back over a few missing ones, and is enough to show that prices are rounded
 
 
-def dividend_yields(market: Market, rows: slice, columns: np.ndarray) -> np.ndarray:
+def dividend_yields(market: Market, rows: slice, columns: np.ndarray | slice = slice(None)) -> np.ndarray:
     """Each session's dividend as a fraction of the last close before it; zero on most."""
     lead = min(rows.start, LEAD)
     block = slice(rows.start - lead, rows.stop)
-    close, adjusted = (table[block].take(columns, axis=1) for table in (market.close, market.adj_close))
+    close, adjusted = market.close[block, columns], market.adj_close[block, columns]
     with np.errstate(divide="ignore", invalid="ignore"):
         factor, priced = adjusted / close, (close > 0) & (adjusted > 0)
         if not priced.all():

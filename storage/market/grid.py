@@ -10,6 +10,7 @@ import numpy as np
 from storage.errors import DataError
 
 MAX_CELLS = 100_000_000  # dates times symbols: 4.8 GB in six tables
+Kept = np.ndarray | slice  # a mask of rows, or all of them
 
 
 class TooLarge(DataError):
@@ -25,7 +26,7 @@ class Rows:
     codes: np.ndarray  # into `symbols`
     symbols: list[str]
     fields: Collection[str]
-    read: Callable[[str], np.ndarray]
+    read: Callable[[str, Kept], np.ndarray]  # a field, in those rows
     lines: np.ndarray | None = None  # in a text file
     ignored: Collection[str] = ()  # symbols that another table serves
 
@@ -33,7 +34,7 @@ class Rows:
 @dataclass
 class _Placed:
     rows: Rows
-    kept: np.ndarray | slice
+    kept: Kept
     cells: np.ndarray
 
 
@@ -55,9 +56,9 @@ class Grid:
             )
             keep = (rows.days >= first) & (rows.days <= last)
             if not listed.all():
-                keep &= listed.take(rows.codes)
+                keep &= listed[rows.codes]
             if keep.any():
-                kept: np.ndarray | slice = slice(None) if keep.all() else keep
+                kept: Kept = slice(None) if keep.all() else keep
                 days.update(_distinct(rows.days[kept]))
                 codes = _distinct(rows.codes[kept]) if len(rows.symbols) > 1 else [0]
                 names.update(rows.symbols[code] for code in codes)
@@ -77,15 +78,15 @@ class Grid:
             taken[chunk.cells] = True
         self._repeats = np.count_nonzero(taken) < sum(len(chunk.cells) for chunk in self._placed)
 
-    def _place(self, picked: list[tuple[Rows, np.ndarray | slice]]) -> list[_Placed]:
+    def _place(self, picked: list[tuple[Rows, Kept]]) -> list[_Placed]:
         days = self.dates.astype(np.int32)
         row_start = np.zeros(days[-1] - days[0] + 1, dtype=int)
         row_start[days - days[0]] = np.arange(len(days)) * len(self.symbols)
         column = {symbol: index for index, symbol in enumerate(self.symbols)}
         placed = []
         for rows, kept in picked:
-            cells = row_start.take(rows.days[kept] - days[0])
-            cells += np.array([column.get(s, 0) for s in rows.symbols]).take(rows.codes[kept])
+            cells = row_start[rows.days[kept] - days[0]]
+            cells += np.array([column.get(s, 0) for s in rows.symbols], np.int32)[rows.codes[kept]]
             placed.append(_Placed(rows, kept, cells))
         return placed
 
@@ -94,7 +95,7 @@ class Grid:
         flat = np.full(self._shape[0] * self._shape[1], np.nan)
         for chunk in self._placed:
             if field in chunk.rows.fields:
-                values = chunk.rows.read(field)[chunk.kept]
+                values = chunk.rows.read(field, chunk.kept)
                 if self._repeats:
                     self._put_checked(flat, chunk, values, field)
                 else:

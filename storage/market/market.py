@@ -185,7 +185,7 @@ class Source(Protocol):
     ) -> Market:
         """Bars dated `start` to `end` inclusive, where `end` is a completed session. None means all.
 
-        `extras` names those of EXTRAS that are worth a download.
+        `extras` names those of EXTRAS that are worth a download, or reading.
         """
 
     def latest_prices(self, symbols: Collection[str], day: date) -> dict[str, float]:

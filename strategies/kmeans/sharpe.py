@@ -1,15 +1,12 @@
 """Maximum-Sharpe weights within bounds, and what to hold when there are none."""
 
-from threading import Lock
-
+import clarabel
 import numpy as np
-from cvxpy import SolverError
-from pypfopt import EfficientFrontier
-from pypfopt.exceptions import OptimizationError
+from scipy.sparse import csc_array
 
 from strategies.series import YEAR
 
-_CVXPY = Lock()  # it numbers its variables with one unguarded counter
+SOLVED = (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved)
 
 
 def max_sharpe(prices: np.ndarray, cap: float) -> tuple[np.ndarray, str | None]:
@@ -24,15 +21,34 @@ def max_sharpe(prices: np.ndarray, cap: float) -> tuple[np.ndarray, str | None]:
     if expected.max() <= 0:
         return _equal(count, cap, "no stock has a positive expected return")
     covariance = np.atleast_2d(np.cov(returns, rowvar=False)) * YEAR
-    try:
-        with _CVXPY:
-            # The default solver sometimes gives up, and SCS breaks the bounds.
-            frontier = EfficientFrontier(expected, covariance, (1 / (2 * count), cap), solver="CLARABEL")
-            frontier.max_sharpe()
-    except (OptimizationError, SolverError, ValueError):
+    if (weights := _tangency(expected, covariance, 1 / (2 * count), cap)) is None:
         return _equal(count, cap, "the optimiser found no weights within the bounds that expect a gain")
-    weights = np.clip(frontier.weights, 1 / (2 * count), cap)
     return weights / max(weights.sum(), 1), None
+
+
+def _tangency(expected: np.ndarray, covariance: np.ndarray, least: float, most: float) -> np.ndarray | None:
+    """The holdings of least variance that expect a gain of 1, over their total, which is one more unknown.
+
+    This is PyPortfolioOpt's `max_sharpe`, on the one of its solvers that keeps to the bounds.
+    """
+    if not (np.isfinite(expected).all() and np.isfinite(covariance).all()):
+        return None
+    count, options = len(expected), clarabel.DefaultSettings()
+    each, ones, options.verbose = np.eye(count), np.ones((count, 1)), False
+    equal_to = np.array([[*expected, 0], [*np.ones(count), -1]])
+    at_most = np.block([[-each, least * ones], [each, -most * ones]])
+    solution = clarabel.DefaultSolver(
+        csc_array(np.pad(np.triu(2 * covariance), (0, 1))),
+        np.zeros(count + 1),
+        csc_array(np.vstack([equal_to, at_most])),
+        np.append(1.0, np.zeros(2 * count + 1)),
+        [clarabel.ZeroConeT(2), clarabel.NonnegativeConeT(2 * count)],
+        options,
+    ).solve()
+    if solution.status not in SOLVED:
+        return None
+    *holdings, total = solution.x
+    return np.clip(np.array(holdings) / total, least, most)
 
 
 def _equal(count: int, cap: float, cause: str) -> tuple[np.ndarray, str]:

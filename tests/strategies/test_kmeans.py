@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import talib
-from pypfopt import expected_returns, risk_models
+from pypfopt import EfficientFrontier, expected_returns, risk_models
 from scipy.optimize import minimize
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
@@ -133,6 +133,14 @@ def test_no_other_weights_have_a_higher_sharpe_ratio(view):
     weights, fallback = max_sharpe(prices.to_numpy(), 0.1)
     assert fallback is None
     np.testing.assert_allclose(weights, best.x, atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [10, 11, 28, 70])
+def test_the_weights_are_pyportfolioopts(view, count):
+    prices = view.adj_close.iloc[-253:].dropna(axis=1).iloc[:, :count]
+    inputs = expected_returns.mean_historical_return(prices), risk_models.sample_cov(prices)
+    theirs = EfficientFrontier(*inputs, (0.5 / count, 0.1), solver="CLARABEL").max_sharpe()
+    assert max_sharpe(prices.to_numpy(), 0.1) == (pytest.approx(list(theirs.values()), abs=1e-4), None)
 
 
 def test_scenario_31_every_expected_return_is_negative(view):

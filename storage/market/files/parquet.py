@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -14,10 +15,11 @@ from storage.errors import DataError
 from storage.market.files import cells
 from storage.market.files.layout import layout_of, named_symbol, rows_of, symbols_of
 from storage.market.files.sheet import Sheet
-from storage.market.grid import Rows
+from storage.market.grid import Kept, Rows
 
 SUFFIXES = (".parquet", ".pq")
 MAX_ROWS = 100_000_000
+BATCH = 2**17  # rows, and bytes of the file, that are read at a time
 
 
 class ParquetBars:
@@ -73,8 +75,9 @@ class ParquetBars:
             reason = str(error).partition("\n")[0][:120]
             raise DataError(f"{self.path} cannot be read as Parquet ({reason}). Export it again.") from None
 
-    def _column(self, group: int, position: int) -> Sheet:
-        title = self._titles[position]
+    def _batches(self, group: int, position: int) -> Iterator[Sheet]:
+        """A column of a group, in pieces small enough for their memory to be used again."""
+        title, first = self._titles[position], 1
         with (
             self._reading(),
             pq.ParquetFile(
@@ -82,11 +85,19 @@ class ParquetBars:
                 metadata=self.metadata,
                 read_dictionary=[title] if position == self.layout.symbol else None,
                 page_checksum_verification=True,
+                buffer_size=BATCH,
+                pre_buffer=False,
             ) as file,
         ):
-            return Sheet.of(
-                self.path, [title], file.read_row_group(group, [title], use_threads=False).columns
-            )
+            for batch in file.iter_batches(BATCH, [group], [title], use_threads=False):
+                yield Sheet(
+                    self.path, ",", [title], pa.table(batch), pd.RangeIndex(first, first + len(batch))
+                )
+                first += len(batch)
+
+    def _column(self, group: int, position: int) -> Sheet:
+        whole = pa.concat_tables(sheet.cells for sheet in self._batches(group, position))
+        return Sheet.of(self.path, whole.column_names, whole.columns)
 
     def _symbols(self, group: int) -> tuple[np.ndarray, list[str]]:
         if self.layout.symbol is None:
@@ -94,5 +105,9 @@ class ParquetBars:
         codes, self._listed[group] = symbols_of(self._column(group, self.layout.symbol), 0)
         return codes.astype(np.min_scalar_type(len(self._listed[group]))), self._listed[group]
 
-    def _read(self, group: int, name: str) -> np.ndarray:
-        return cells.numbers(self._column(group, self.layout.fields[name]), [0])[0]
+    def _read(self, group: int, name: str, kept: Kept) -> np.ndarray:
+        pieces = []
+        for sheet in self._batches(group, self.layout.fields[name]):
+            wanted = kept if isinstance(kept, slice) else kept[sheet.lines[0] - 1 : sheet.lines[-1]]
+            pieces.append(cells.numbers(sheet, [0])[0][wanted])
+        return np.concatenate(pieces)

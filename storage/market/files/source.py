@@ -50,18 +50,15 @@ class Tables:
         notes = [SYNTHETIC] * reference.is_synthetic + list(market.notes)
         if self._tables.skipped:
             notes.append(f"Files without prices are left out: {some(self._tables.skipped)}.")
-        if (
-            "caps" in extras
-            and reference.caps is not None
-            and reference.caps.columns.isin(market.columns).any()
-        ):
-            notes += staleness(reference.caps, market.days)
+        caps = reference.caps if "caps" in extras else None
+        if caps is not None and caps.columns.isin(market.columns).any():
+            notes += staleness(caps, market.days)
         pa.default_memory_pool().release_unused()
         return replace(
             market,
             membership=reference.membership,
             sectors=reference.sectors,
-            caps=reference.caps,
+            caps=caps,
             factors=reference.factors,
             splits_unlisted=self._splits_unlisted(market, tables),
             unknown=frozenset(
