@@ -4,6 +4,8 @@ Arrays have a row per bar and a column per stock. NaN may only come before a sto
 arranges that. Results are NaN until an indicator has enough bars.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 BLOCK = 16  # rows that one matrix product smooths
@@ -11,7 +13,9 @@ BLOCK = 16  # rows that one matrix product smooths
 
 def close_gaps(*fields: np.ndarray) -> None:
     """Drop each stock's incomplete bars, in place, moving its earlier bars down to meet the later ones."""
-    whole = np.logical_and.reduce([field > 0 for field in fields])
+    whole = fields[0] > 0
+    for field in fields[1:]:
+        whole &= field > 0
     for column in np.flatnonzero(~whole.all(axis=0)):
         for field in fields:
             bars = field[whole[:, column], column]
@@ -24,20 +28,24 @@ def smooth(values: np.ndarray, span: int, rate: float) -> np.ndarray:
     count, columns = len(values), np.arange(values.shape[1])
     starts = np.isnan(values).sum(axis=0, dtype=np.int32) + span - 1
     level = values[np.minimum(starts - np.arange(span)[:, None], count - 1), columns].mean(axis=0)
-    head = slice(0, starts.max() + 1)
-    rows = np.arange(count)[head, None]
-    result = values.copy()
-    np.copyto(result[head], level, where=rows <= starts)
-    # Unrolled over a block, the recursion is a matrix product: far faster than a Python step per row.
-    age = np.arange(BLOCK)
-    kernel = np.tril(rate * (1 - rate) ** np.abs(age[:, None] - age))
-    carry = (1 - rate) ** (age[:, None] + 1)
-    for first in range(0, count, BLOCK):
-        block = result[first : first + BLOCK]
-        np.add(kernel[: len(block), : len(block)] @ block, carry[: len(block)] * level, out=block)
-        level = block[-1]
-    np.copyto(result[head], np.nan, where=rows < starts)
+    rows = np.arange(min(starts.max() + 1, count))[:, None]
+    filled = np.concatenate([values, np.zeros((-count % BLOCK, len(columns)))])
+    np.copyto(filled[: len(rows)], level, where=rows <= starts)
+    # Unrolled, the recursion is a matrix product within each block of rows, and another across the blocks.
+    blocks, kept = filled.reshape(-1, BLOCK, len(columns)), 1 - rate
+    kernel = rate * _decay(kept, BLOCK)
+    before = _decay(kept**BLOCK, len(blocks)) @ np.vstack([level, kernel[-1] @ blocks[:-1]])
+    blocks[:, 0] += kept / rate * before
+    result = (kernel @ blocks).reshape(filled.shape)[:count]
+    np.copyto(result[: len(rows)], np.nan, where=rows < starts)
     return result
+
+
+@lru_cache
+def _decay(kept: float, size: int) -> np.ndarray:
+    """What is left at each row of what came in at each column."""
+    age = np.arange(size)
+    return np.tril(kept ** np.abs(age[:, None] - age))
 
 
 def rsi(close: np.ndarray, span: int) -> np.ndarray:

@@ -26,7 +26,7 @@ def month_ends(dates: pd.DatetimeIndex) -> np.ndarray:
 
 def monthly_rows(view: MarketView) -> np.ndarray:
     """Rows a month apart that end on the last: month ends, or every 21st session when in mid-month."""
-    last = len(view.close) - 1
+    last = len(view.adj_close) - 1
     if view.trade_date.month != view.as_of.month:
-        return np.append(month_ends(view.close.index), last)
+        return np.append(month_ends(view.adj_close.index), last)
     return np.arange(last % MONTH, last + 1, MONTH)

@@ -6,12 +6,23 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from strategies.errors import StrategyError
 
 if TYPE_CHECKING:  # notices explain selections without loading pandas
+    import numpy as np
     import pandas as pd
+
+
+class Unbuilt(NamedTuple):
+    """A table of bars that has not been read yet."""
+
+    frame: Callable[[], pd.DataFrame]
+    columns: Callable[[np.ndarray], np.ndarray]  # the values of the stocks at these places alone
+
+    def __call__(self) -> pd.DataFrame:
+        return self.frame()
 
 
 class OnDemand:
@@ -69,7 +80,12 @@ class MarketView:
 
     @property
     def symbols(self) -> list[str]:
-        return self.close.columns.tolist()
+        return self.adj_close.columns.tolist() or self.close.columns.tolist()  # `lookback` may leave one out
+
+    def take(self, name: str, places: np.ndarray) -> np.ndarray:
+        """A new array of one of the six frames' columns at `places`. It builds no others."""
+        table = vars(self)[name]
+        return table.columns(places) if isinstance(table, Unbuilt) else table.to_numpy().take(places, axis=1)
 
     def provide(self, name: str, build: Callable[[], pd.Series | pd.DataFrame]) -> None:
         """Give the view its `weights` or `signals`, which do not come from the market."""

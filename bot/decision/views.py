@@ -12,7 +12,7 @@ from storage.market.caps import share_out
 from storage.market.market import BENCHMARK, FACTORS, FIELDS, Market
 from strategies.base import Strategy
 from strategies.errors import StrategyError
-from strategies.view import MarketView
+from strategies.view import MarketView, Unbuilt
 
 # Kenneth French's library posts a month's factors four to seven weeks after it ends.
 FACTOR_LAG = timedelta(days=55)
@@ -33,9 +33,10 @@ def build_view(
     Levels are those of `as_of`: no later split is in them, and the last adjusted close equals the close.
     """
     past = _Past(market, symbols, as_of, history)
-    fields: dict[str, Any] = {
-        name: partial(past.bars, name, min(lookback.get(name, history), history)) for name in FIELDS
-    }
+    fields: dict[str, Any] = {}
+    for name in FIELDS:
+        sessions = min(lookback.get(name, history), history)
+        fields[name] = Unbuilt(partial(past.bars, name, sessions), partial(past.table, name, sessions))
     fields |= {"caps": past.caps, "sectors": past.sectors, "factors": past.factors}
     fields |= {name: UNREAD for name, sessions in lookback.items() if sessions == 0 and name in fields}
     return MarketView(as_of, trade_date, benchmark=past.benchmark, **fields)
@@ -48,9 +49,12 @@ class _Past:
         self._market, self._symbols, self._as_of, self._history = market, symbols, as_of, history
 
     def bars(self, name: str, sessions: int) -> pd.DataFrame:
-        table, index = _at_own_level(self._market, name, self._as_of, sessions, self._columns), self._index
+        table, index = self.table(name, sessions, slice(None)), self._index
         index = index if len(table) == len(index) else index[-len(table) :]
         return pd.DataFrame(table, index, self._names, copy=False)
+
+    def table(self, name: str, sessions: int, places: np.ndarray | slice) -> np.ndarray:
+        return _at_own_level(self._market, name, self._as_of, sessions, self._columns[places])
 
     def benchmark(self) -> pd.Series:
         if BENCHMARK not in self._market.columns:

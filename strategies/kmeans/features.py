@@ -53,14 +53,17 @@ def feature_table(view: MarketView, stocks: int) -> Table:
 
 def dollar_volume(view: MarketView, rows: np.ndarray) -> np.ndarray:
     """The mean over the months between `rows` of mean daily dollar volume; NaN under 12 months."""
-    close, volume = view.close.to_numpy(), view.volume.to_numpy()
-    total, months = np.zeros((2, close.shape[1]))
-    for first, stop in pairwise(rows + 1):
-        dollars = close[first:stop] * volume[first:stop]
-        days = (dollars >= 0).sum(axis=0, dtype=np.int8)
-        total += np.fmax(dollars, 0, out=dollars).sum(axis=0) / np.maximum(days, 1)
-        months += days > 0
-    return total / np.where(months >= MIN_MONTHS, months, np.nan)
+    close, volume = (view.take(name, np.arange(len(view.symbols))) for name in ("close", "volume"))
+    means = np.array(
+        [np.einsum("ij,ij->j", close[a:b], volume[a:b]) / (b - a) for a, b in pairwise(rows + 1)]
+    )
+    # Few stocks lack a bar, and only those need their days counted.
+    gappy, span = np.flatnonzero(np.isnan(means).any(axis=0)), slice(rows[0] + 1, rows[-1] + 1)
+    dollars, firsts = close[span, gappy] * volume[span, gappy], rows[:-1] - rows[0]
+    days = np.add.reduceat(dollars >= 0, firsts, dtype=int)
+    means[:, gappy] = np.add.reduceat(np.fmax(dollars, 0), firsts) / np.where(days > 0, days, np.nan)
+    months = np.isfinite(means).sum(axis=0)
+    return np.nansum(means, axis=0) / np.where(months >= MIN_MONTHS, months, np.nan)
 
 
 def winsorise(returns: np.ndarray) -> np.ndarray:
@@ -74,9 +77,10 @@ def winsorise(returns: np.ndarray) -> np.ndarray:
 
 
 def _technical(view: MarketView, columns: np.ndarray) -> list[np.ndarray]:
-    frames = (view.high, view.low, view.close, view.adj_close)
-    recent = [frame.to_numpy()[-MONTH:, columns] for frame in (view.open, *frames[:3])]
-    high, low, close, price = bars = [frame.to_numpy().take(columns, axis=1) for frame in frames]
+    high, low, close, price = bars = [
+        view.take(name, columns) for name in ("high", "low", "close", "adj_close")
+    ]
+    recent = [table[-MONTH:].copy() for table in (view.take("open", columns), high, low, close)]
     indicators.close_gaps(*recent)
     indicators.close_gaps(*bars)
     # Scaled to end on the last close, as they do live: adj_close's level embeds later dividends.
@@ -94,9 +98,9 @@ def _technical(view: MarketView, columns: np.ndarray) -> list[np.ndarray]:
 
 
 def _betas(view: MarketView, columns: np.ndarray) -> np.ndarray:
-    ends = month_ends(view.close.index)  # never the month of `as_of`, which lags the betas by one
+    ends = month_ends(view.adj_close.index)  # never the month of `as_of`, which lags the betas by one
     price = _prices_on(view.adj_close.to_numpy(), ends)
-    months = view.close.index.to_numpy()[ends[1:]].astype("datetime64[M]")
+    months = view.adj_close.index.to_numpy()[ends[1:]].astype("datetime64[M]")
     return factor_betas(winsorise(price[1:] / price[:-1] - 1)[:, columns], months, view.factors)
 
 
@@ -104,7 +108,8 @@ def _prices_on(price: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Prices on `rows`, or from up to five sessions earlier where a bar is missing."""
     found = price[rows]
     for back in range(1, MAX_GAP + 1):
-        np.copyto(found, price[np.maximum(rows - back, 0)], where=np.isnan(found))
+        places, columns = np.nonzero(np.isnan(found))
+        found[places, columns] = price[np.maximum(rows[places] - back, 0), columns]
     return found
 
 
