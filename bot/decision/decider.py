@@ -161,22 +161,26 @@ class Decider:
             a.name: a for a in self.allocations if a.strategy.history > 1 and not a.strategy.uses_previous
         }
 
-        def choose(pair: tuple[date, date]) -> None:
+        def choose(pair: tuple[date, date], fit: bool = True) -> bool:
+            """Whether it fitted the regime too."""
+            fitted = False
             for name, allocation in list(ahead.items()):
                 with suppress(DataUnavailable):  # the trading path meets it again, and defers
                     selection = self._choice(allocation, *pair, None, {}).selection
                     if selection.state is not None:
                         ahead.pop(name, None)
-                    if self._is_scaled(allocation, selection):
-                        self.regime(pair[0])
+                    if fit and self._is_scaled(allocation, selection):
+                        fitted = bool(self.regime(pair[0]))
+            return fitted
 
-        started = perf_counter()
-        for pair in dates[:1]:  # it shows whether the strategy keeps a state, and how long it takes
-            choose(pair)
+        # The first shows whether the strategy keeps a state and how long it takes, and loads SPY's history.
+        started, fit = perf_counter(), False
+        for pair in dates[:1]:
+            fit = choose(pair)
             done()
         pool, is_quick = ThreadPoolExecutor(workers), perf_counter() - started < QUICK
         try:
-            for _ in (map if is_quick else pool.map)(choose, dates[1:]):
+            for _ in (map if is_quick else pool.map)(partial(choose, fit=fit), dates[1:]):
                 done()
         finally:
             pool.shutdown(cancel_futures=True)
@@ -383,6 +387,8 @@ def build_loader(
         )
     loader = MarketLoader(source, allocations, settings, (start - calendar.LONGEST_CLOSURE, last), served[1:])
     _check_range(loader, start, end, settings.dry_run and start == end)
+    if not data_path(settings):  # a download that fails must end the run now, and not defer each rebalance
+        loader.benchmark(start)
     for each in served:
         _check_benchmark(loader.market(start), each)
     return loader

@@ -11,7 +11,7 @@ from bot.errors import UsageError
 from bot.paths import user_path
 from bot.settings import Settings
 from storage.market import calendar
-from storage.market.market import BENCHMARK, Market, Progress
+from storage.market.market import BENCHMARK, EXTRAS, Market, Progress
 from storage.market.online import source as online
 
 DOWNLOADED = timedelta(
@@ -46,7 +46,7 @@ def take_inventory(
     if first > last:
         raise UsageError(f"The start, {first}, is after the end, {last}. Give an earlier --start.")
     source, universes = open_source(settings, progress), _universes(settings)
-    extras = () if path else extras_read(load_allocations(settings))
+    extras = EXTRAS if path else extras_read(load_allocations(settings))
     # A folder's prices may end long before its list of members does.
     recent = source.load([BENCHMARK], first, last).days[-1:] if path and path.is_dir() else []
     until = min([last, *recent])

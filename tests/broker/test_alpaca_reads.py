@@ -2,6 +2,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
+from msgspec.structs import astuple
 
 from broker.alpaca import wire
 from broker.base import Account, Asset, CorporateAction, OrderRequest, Position
@@ -114,7 +115,7 @@ def test_payments_are_paged_and_told_apart(alpaca, broker):
     alpaca.charge_fee("0.02")
     payments = broker.payments(alpaca.today)
     assert len({payment.id for payment in payments}) == len(payments) == 233
-    assert [payment[1:5] for payment in payments[-4:]] == [
+    assert [astuple(payment)[1:5] for payment in payments[-4:]] == [
         (alpaca.today, "dividend", Decimal("2.5"), "BRK-B"),
         (alpaca.today, "dividend", Decimal("-0.5"), "BRK-B"),
         (alpaca.today, "transfer", Decimal(5000), None),

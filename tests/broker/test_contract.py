@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from broker.base import Asset, Clock, OrderRefused, OrderRequest, Session
 from broker.simulated.account import Close
@@ -110,7 +110,7 @@ def test_unknown_symbols_are_absent(broker):
 
 def test_a_buy_moves_cash_into_shares(broker):
     order = outcome(broker, replace(BUY, symbol="BRK-B"))
-    assert order[1:9] == ("buy-1", "BRK-B", "buy", "filled", 10, 4100, 0, OPENED)
+    assert astuple(order)[1:9] == ("buy-1", "BRK-B", "buy", "filled", 10, 4100, 0, OPENED)
     assert (broker.account().cash, holdings(broker)) == (CASH - 4100, {"BRK-B": 10})
 
 
@@ -172,10 +172,10 @@ def test_a_limit_order_waits_for_its_price(alpaca, broker):
 def test_an_open_sale_holds_its_shares_until_cancelled(broker):
     broker.submit(BUY)
     order = broker.submit(replace(SELL, quantity=Decimal(4), limit_price=Decimal(250)))
-    assert broker.positions()["AAPL"][:2] == (10, 6)
+    assert astuple(broker.positions()["AAPL"])[:2] == (10, 6)
     broker.cancel(order.id)
     assert broker.find("sell-1").status == "canceled"
-    assert broker.positions()["AAPL"][:2] == (10, 10)
+    assert astuple(broker.positions()["AAPL"])[:2] == (10, 10)
 
 
 def test_cancelling_a_final_order_is_harmless(broker):
@@ -212,6 +212,8 @@ def test_a_dividend_is_a_payment_into_cash(alpaca, broker):
     alpaca.pay_dividend("AAPL", "0.24")
     paid = alpaca.today
     alpaca.next_session()
-    assert [payment[1:5] for payment in broker.payments(paid)] == [(paid, "dividend", Decimal("2.4"), "AAPL")]
+    assert [astuple(payment)[1:5] for payment in broker.payments(paid)] == [
+        (paid, "dividend", Decimal("2.4"), "AAPL")
+    ]
     assert broker.payments(alpaca.today) == []
     assert broker.account().cash == CASH - 2000 + Decimal("2.4")

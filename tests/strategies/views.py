@@ -8,7 +8,7 @@ import numpy as np
 
 from bot.decision.views import build_view
 from storage.market.files.source import Files
-from storage.market.market import FIELDS
+from storage.market.market import EXTRAS, FIELDS
 
 MONTH_END = date(2024, 5, 31)
 
@@ -36,4 +36,4 @@ def without_bars(view, symbol, rows):
 
 @cache
 def real_market(folder):
-    return Files(folder).load(None, date(2007, 12, 1), date(2025, 1, 31))
+    return Files(folder).load(None, date(2007, 12, 1), date(2025, 1, 31), EXTRAS)

@@ -17,6 +17,7 @@ from bot.decision.sources import open_source
 from bot.logs import quiet
 from bot.research.audit.audit import run_audit
 from bot.settings import Settings
+from storage.market.market import EXTRAS
 from storage.market.synthetic import InMemory
 from strategies.base import Selection, Strategy
 from strategies.settings import SeededSettings
@@ -92,7 +93,7 @@ def verdict(source, span, **changes):
 
 
 def audits(data):
-    everything = open_source(Settings(data=data)).load(None, date(2005, 1, 1), date(2025, 1, 31))
+    everything = open_source(Settings(data=data)).load(None, date(2005, 1, 1), date(2025, 1, 31), EXTRAS)
     source, found = InMemory(everything), defaultdict(Counter)
     for (kind, rules), span in product(KINDS.items(), SPANS):
         for rule, (universe, names) in product(rules, PORTFOLIOS):

@@ -133,7 +133,7 @@ class Probe:
         allocations, first = load_allocations(self.settings), self.steps[0][0]
         loader = MarketLoader(self.source, allocations, self.settings, (first, self.last))
         loader.signals = self.signals
-        loader.market(first)  # loads all, so that any later reading is the strategy's own
+        loader.benchmark(first)  # loads all, so that any later reading is the strategy's own
         decider, decisions = Decider(allocations, loader, self.settings), list[Decision]()
         with watching(self.reads):
             for as_of, trade_date in self.steps:

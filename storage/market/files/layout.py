@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -12,7 +13,7 @@ import numpy as np
 from storage.errors import DataError
 from storage.market.files import cells
 from storage.market.files.sheet import Sheet, Titles, locate, plain
-from storage.market.grid import Rows
+from storage.market.grid import Kept, Rows
 from storage.market.symbols import NOT_A_SYMBOL, clean_symbol, symbol_in_name
 
 KEYS: Titles = {
@@ -190,7 +191,7 @@ def rows_of(sheet: Sheet, layout: Layout) -> list[Rows]:
             codes,
             symbols,
             set(columns),
-            lambda name, kept: columns[name][kept],
+            partial(_kept_of, columns),
             sheet.lines,
         )
 
@@ -201,6 +202,10 @@ def rows_of(sheet: Sheet, layout: Layout) -> list[Rows]:
         raise DataError(f"{sheet.path}: {wrong[0][:40]!r} {NOT_A_SYMBOL}.")
     codes = np.zeros(len(days), np.int8)
     return [rows(fields, codes, [str(clean_symbol(ticker))]) for ticker, fields in layout.tickers.items()]
+
+
+def _kept_of(columns: dict[str, np.ndarray], name: str, kept: Kept) -> np.ndarray:
+    return columns[name][kept]
 
 
 def symbols_of(sheet: Sheet, position: int | None) -> tuple[np.ndarray, list[str]]:

@@ -6,6 +6,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec.structs import astuple
 
 from bot.decision.sources import open_source
 from bot.ledger import open_ledger
@@ -157,7 +158,9 @@ def test_a_replay_equals_its_backtest_on_bad_data(cli, tmp_path, ignore_actions)
     with open_ledger(load_settings()) as ledger:
         assert trades(ledger.fills("replay")) == trades(backtest.fills)
         for live, tested in zip(ledger.closes("replay"), backtest.journal.equity, strict=True):
-            assert live[1:5] == tested[1:5] and live[5:9] == pytest.approx(tested[5:9], abs=1e-9)
+            assert astuple(live)[1:5] == astuple(tested)[1:5] and astuple(live)[5:9] == pytest.approx(
+                astuple(tested)[5:9], abs=1e-9
+            )
 
 
 def test_a_backtest_steps_around_the_splits_of_a_broker_that_ignores_them(tmp_path):

@@ -7,9 +7,9 @@ from tests.fakes.alpaca import NEVER
 from tests.rig import scale_prices, stocks
 
 
-def test_a_pause_takes_effect_before_the_next_order(on_either):
+def test_a_pause_takes_effect_before_the_next_order(on_alpaca):
     prices = stocks(6)
-    rig = on_either(prices)
+    rig = on_alpaca(prices)
     rig.want(dict.fromkeys(prices, 0.1))
     trader = rig.trader()
     submit = trader.broker.submit
@@ -26,6 +26,19 @@ def test_a_pause_takes_effect_before_the_next_order(on_either):
     rig.resume()
     outcome = rig.rebalance()
     assert (outcome.status, len(rig.orders(outcome)), len(rig.positions)) == ("done", 6, 6)
+
+
+def test_a_pause_during_the_simulators_batch_of_sales_stops_the_buys(on_simulator):
+    rig = on_simulator()
+    rig.rebalance({"AAPL": 0.5, "MSFT": 0.5})
+    rig.want({"KO": 0.5, "TSLA": 0.5})
+    rig.go_to("2024-04-01")
+    trader = rig.trader()
+    submit = trader.broker.submit
+    trader.broker.submit = lambda request: rig.ledger.commit(Pause(EVERY, "test")) or submit(request)
+    assert (trader.finish(rig.sleep).status, rig.positions) == ("paused", {})
+    rig.resume()
+    assert (rig.rebalance().status, rig.positions) == ("done", {"KO": 1000, "TSLA": 200})
 
 
 def test_flatten_sells_only_the_bots_shares_and_pauses(on_alpaca):

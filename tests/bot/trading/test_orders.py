@@ -2,6 +2,7 @@
 
 import os
 from decimal import Decimal
+from random import Random
 
 import pytest
 
@@ -9,10 +10,10 @@ from bot.accounting.halts import PREFIX
 from bot.trading.manual import adopt
 from bot.wiring.bots import trading_ledger
 from broker.base import BrokerUnavailable, OrderRefused
-from storage.errors import LedgerBusy
+from storage.errors import LedgerBusy, LedgerError
 from tests.fakes.alpaca import NEVER, Fill, Refusal
 from tests.fakes.alpaca.server import ROUTES
-from tests.rig import Crash, stocks
+from tests.rig import Crash, SimulatorRig, stocks
 
 
 def posts(alpaca):
@@ -69,11 +70,47 @@ def test_a_restart_after_7_of_15_orders_keeps_the_targets_and_sends_8(on_either,
     with pytest.raises(Crash):
         trader.finish(rig.sleep)
     outcome = rig.rebalance({"S000": 1.0}, on=restart)  # the new weights wait for the next month
-    orders = rig.orders(outcome)
+    orders = [order for order in rig.orders(outcome) if order.status != "unsent"]
     assert outcome.status == "done"
     assert [order.client_id for order in orders[:7]] == sent
     assert sorted(order.symbol for order in orders) == sorted(prices)
     assert {s: round(held * prices[s]) for s, held in rig.positions.items()} == dict.fromkeys(prices, 6000)
+
+
+def test_a_batch_that_the_simulator_cannot_save_is_not_booked(on_simulator, monkeypatch):
+    rig = on_simulator()
+    rig.want({"AAPL": 0.5, "KO": 0.5})
+    save = rig.ledger.put_documents
+
+    def full_disk(documents):
+        if any("/Order/" in key for key in documents):
+            raise LedgerError("disk full")
+        save(documents)
+
+    with monkeypatch.context() as patch, pytest.raises(LedgerError):
+        patch.setattr(rig.ledger, "put_documents", full_disk)
+        rig.rebalance()
+    assert rig.positions == rig.book.holdings == {}
+    assert len(rig.orders(rig.rebalance())) == 2
+    assert rig.positions == rig.book.holdings == {"AAPL": 250, "KO": 1000}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_batch_buys_what_single_orders_would_to_the_last_cent(tmp_path, seed):
+    prices, pick, ends = stocks(60), Random(seed), []
+    months = {
+        day: dict.fromkeys(pick.sample(list(prices), 40), 0.025) for day in ("2024-03-01", "2024-04-01")
+    }
+    for size in (1, 7, 10_000):
+        with SimulatorRig(tmp_path / f"home{size}", prices, cash=1234, cost_bps=17, min_trade=0) as rig:
+            for day, weights in months.items():
+                rig.want(weights)
+                rig.go_to(day)
+                trader = rig.trader()
+                trader.broker.batch_size = size
+                assert trader.finish(rig.sleep).status == "done"
+            ends.append((rig.positions, rig.cash, len(rig.brokers_orders())))
+    assert ends[0] == ends[1] == ends[2]
 
 
 def test_buys_wait_for_slow_sales_and_fit_the_cash_that_they_bring(on_either):

@@ -10,7 +10,7 @@ import pytest
 from storage.errors import DataError
 from storage.market.files.csv import LIMIT_MB
 from storage.market.files.source import Files
-from storage.market.market import FIELDS
+from storage.market.market import EXTRAS, FIELDS
 from storage.market.synthetic import synthetic_market, write_folder
 
 ALWAYS = date(1990, 1, 1), date(2030, 1, 1)
@@ -29,7 +29,7 @@ def write(tmp_path):
 
 
 def load(path, symbols=None, period=ALWAYS):
-    return Files(path).load(symbols, *period)
+    return Files(path).load(symbols, *period, EXTRAS)
 
 
 PLAIN = "Date,Close,Volume\n2024-06-03,1194.5,50080500\n2024-06-14,1212.49,70100000\n"
