@@ -6,8 +6,6 @@ from typing import Any
 
 from bot.errors import UsageError
 from bot.given import Given
-from storage.ledger.decisions import PartDecision
-from strategies.base import Selection
 
 
 def parse_blend(text: str) -> dict[str, float]:
@@ -50,10 +48,3 @@ def parse_fraction(text: str) -> float:
 def is_plugin(strategy: object) -> bool:
     """Whether a strategy, or any in a blend, is the user's: a `file.py:Class`, a class or an instance."""
     return isinstance(strategy, Given) or ".py:" in str(strategy)
-
-
-def selection_of(part: PartDecision) -> Selection:
-    """What one part of a stored decision selected."""
-    return Selection(
-        part.probabilities, part.weights, part.reasons, part.details, part.fallback, part.state, part.hold
-    )

@@ -7,17 +7,17 @@ from contextlib import contextmanager
 from bot.errors import UsageError, did_you_mean
 from bot.home import IN_JOB, wake_daemon
 from bot.settings import Settings
-from storage.ledger.database import DryLedger, Ledger
+from storage.ledger.database import Ledger
 from storage.ledger.engine import ledger_errors, open_engine
 from storage.ledger.records import MAIN, Portfolio
 
 
 @contextmanager
-def open_ledger(settings: Settings, *, dry: bool = False) -> Iterator[Ledger]:
+def open_ledger(settings: Settings) -> Iterator[Ledger]:
     engine = open_engine(
         settings.home, settings.database_url.get_secret_value() if settings.database_url else None
     )
-    ledger = DryLedger(engine) if dry else Ledger(engine)
+    ledger = Ledger(engine)
     try:
         with ledger_errors(engine):
             yield ledger

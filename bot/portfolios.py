@@ -70,7 +70,8 @@ def load_roster(flags: Mapping[str, Any] | None = None) -> Roster:
     flags = {setting_name(name): value for name, value in (flags or {}).items() if value is not None}
     settings = load_settings({name: flags[name] for name in flags.keys() & Settings.model_fields.keys()})
     if not settings.portfolios:
-        settings = load_settings(flags)
+        if not flags.keys() <= Settings.model_fields.keys():  # a plug-in's own, or a slip
+            settings = load_settings(flags)
         return Roster(settings, {MAIN: settings}, flags=flags)
     tables, variables = _read_tables(settings.portfolios), read_variables(Settings.model_fields)
     declared = {name: str(table.pop("formerly", "")).strip().lower() for name, table in tables.items()}

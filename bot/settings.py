@@ -30,8 +30,8 @@ from bot.errors import UsageError, did_you_mean
 from bot.given import Given
 from bot.paths import user_path
 from storage.market.symbols import clean_symbol
-from strategies.base import Cadence
-from strategies.catalog import BuiltInSettings
+from strategies.built_in_settings import BuiltInSettings
+from strategies.settings import Cadence
 
 ALPACA_HOSTS = {"apca_api_base_url": "paper-api.alpaca.markets", "apca_api_data_url": "data.alpaca.markets"}
 PORTFOLIOS_FILE = Path("portfolios.toml")

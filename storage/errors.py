@@ -12,3 +12,7 @@ class LedgerError(Exception):
 
 class LedgerBusy(LedgerError):
     """Another process holds the trading lock."""
+
+
+class WrongLedger(LedgerError):
+    """The settings name a ledger that this Kellybot cannot use, however long it waits."""

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from storage.errors import DataError
 
 ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]  # among all there are, a short file is often guessed wrong
@@ -23,6 +21,8 @@ def refuse_large(path: Path, limit_mb: int) -> None:
 
 def decode(content: bytes, origin: object) -> str:
     """Text with Unix line ends, in whichever of the usual encodings it was saved."""
+    from charset_normalizer import from_bytes  # most commands read no file of the user's
+
     match = from_bytes(content, cp_isolation=ENCODINGS, threshold=1).best()
     if match is None:
         raise DataError(f"{origin} is not a text file. Save it as plain text or CSV.")

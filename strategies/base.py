@@ -7,10 +7,9 @@ from datetime import date
 from typing import Any, ClassVar, Literal
 
 from strategies.pictures import Picture
-from strategies.settings import StrategySettings
+from strategies.settings import Cadence, StrategySettings
 from strategies.view import MarketView
 
-Cadence = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
 CLOSES_ONLY = dict.fromkeys(("open", "high", "low", "caps", "factors"), 0)
 WHY = ("why", "reason")  # the keys under which a stock's reasons, or the details, may hold words
 NAMES_ONLY = CLOSES_ONLY | {"volume": 0, "sectors": 0}

@@ -4,15 +4,11 @@ from pkgutil import resolve_name
 
 from strategies.base import Explanation, Strategy
 from strategies.clustered.explanation import ClusteredExplanation
-from strategies.clustered.settings import ClusteredSettings
 from strategies.ensemble.explanation import EnsembleExplanation
 from strategies.equal import EqualExplanation
 from strategies.kmeans.explanation import KMeansExplanation
-from strategies.kmeans.settings import KMeansSettings
 from strategies.replicate.explanation import ReplicateExplanation
-from strategies.replicate.settings import ReplicateSettings
 from strategies.tracker.explanation import TrackerExplanation
-from strategies.tracker.settings import TrackerSettings
 from strategies.weights import WeightsExplanation
 
 BUILT_IN: dict[str, tuple[str, Explanation]] = {
@@ -24,10 +20,6 @@ BUILT_IN: dict[str, tuple[str, Explanation]] = {
     "equal": ("equal:Equal", EqualExplanation()),
     "weights": ("weights:Weights", WeightsExplanation()),
 }
-
-
-class BuiltInSettings(ClusteredSettings, KMeansSettings, ReplicateSettings, TrackerSettings):
-    """The settings of all the built-in strategies."""
 
 
 def built_in(name: str) -> type[Strategy]:

@@ -1,6 +1,10 @@
 """The base classes of strategies' settings."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, Field
+
+Cadence = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
 
 
 class StrategySettings(BaseModel):

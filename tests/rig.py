@@ -23,6 +23,7 @@ from broker.base import floor_shares
 from broker.simulated.account import load_account
 from broker.simulated.broker import SimulatedBroker
 from broker.simulated.settlement import Terms
+from storage.ledger.database import DryLedger
 from storage.ledger.records import EVERY, USER, Balance, Resume
 from storage.market import calendar
 from storage.market.market import Market, Split
@@ -91,13 +92,12 @@ class Rig(ExitStack):
 
     def dry_run(self, weights, force=False):
         self.want(weights)
-        with open_ledger(self.settings, dry=True) as ledger:
-            return preview(self.trader(ledger), force=force)
+        return preview(self.trader(DryLedger(self.ledger.engine)), force=force)
 
     @property
     def book(self):
         """The sums of the entries: the portfolio's shares, the user's, and all the cash."""
-        account = self.ledger.account()
+        account = self.ledger.accounts()[-1]
         balances = defaultdict(Balance, self.ledger.balances(account))
         cash = sum(balance.cash for balance in balances.values())
         return SimpleNamespace(
@@ -106,12 +106,12 @@ class Rig(ExitStack):
 
     @property
     def closes(self):
-        return self.ledger.closes(self.ledger.account())
+        return self.ledger.closes(self.ledger.accounts()[-1])
 
     @property
     def balance(self):
         """That of the portfolio that the rig acts for."""
-        return self.ledger.balances(self.ledger.account())[self.portfolio_id(self.name)]
+        return self.ledger.balances(self.ledger.accounts()[-1])[self.portfolio_id(self.name)]
 
     def portfolio_id(self, name):
         return next(portfolio.id for portfolio in self.ledger.portfolios() if portfolio.name == name)

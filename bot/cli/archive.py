@@ -1,4 +1,4 @@
-"""Commands that copy the record: backup, restore and export."""
+"""Commands that copy the ledger: backup and restore."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,18 +6,15 @@ from typing import Annotated
 import typer
 
 from bot.cli import options as opt
-from bot.cli.options import with_settings
 from bot.cli.output import confirm, print_json, say
 from bot.errors import UsageError
 from bot.home import LOCK_WAIT
-from bot.ledger import find_portfolio, open_ledger
 from bot.paths import user_path
-from bot.reports.export import export as write_files
 from bot.settings import Settings
 from storage.ledger import backup as backups
 from storage.ledger.backup import copy_ledger, ledger_files, timestamp
-from storage.ledger.engine import refuse_newer
 from storage.ledger.lock import hold_lock
+from storage.ledger.revisions import refuse_newer
 
 
 def backup(
@@ -61,27 +58,6 @@ def restore(
     say("Restored. If the bot has traded at Alpaca since that backup, it halts until `kellybot adopt`.")
     if replaced:
         say(f"The ledger that was there is in {replaced}")
-
-
-@with_settings()
-def export(
-    settings: Settings,
-    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where the files go.")] = Path(),
-    account: opt.Account = None,
-    portfolio: opt.Portfolio = None,
-    as_json: opt.Json = False,
-) -> None:
-    """Example: kellybot export records/"""
-    if folder.is_file() or (folder.suffix.lower() == ".csv" and not folder.is_dir()):
-        raise UsageError(f"Give a folder, not the file {folder}: the export is three CSV files.")
-    with open_ledger(settings) as ledger:
-        found = find_portfolio(ledger, portfolio, account)
-        written = write_files(ledger, found.id if found else "", user_path(folder))
-    if as_json:
-        print_json({path.stem: {"path": str(path), "rows": rows} for path, rows in written.items()})
-    else:
-        for path, rows in written.items():
-            say(f"Wrote {rows} rows to {path}")
 
 
 def _on_sqlite(assignments: list[str] | None, tool: str) -> Settings:

@@ -9,7 +9,7 @@ from bot.cli.output import say
 from bot.environment import variable
 from bot.errors import UsageError
 from bot.settings import PORTFOLIOS_FILE, Settings
-from strategies.catalog import BuiltInSettings
+from strategies.built_in_settings import BuiltInSettings
 
 HEADER = """\
 # Kellybot's settings. To change one, remove the # before its name; the defaults are shown.

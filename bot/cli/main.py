@@ -36,7 +36,7 @@ COMMANDS = {
     "write-off": ("manual", "Settle a holding that cannot be sold."),
     "backup": ("archive", "Copy the ledger, also while the daemon runs."),
     "restore": ("archive", "Put a backup in the ledger's place."),
-    "export": ("archive", "Write trades.csv, equity.csv and entries.csv."),
+    "export": ("export", "Write trades.csv, equity.csv and entries.csv."),
     "backtest": ("research.backtest", "Run a strategy over history; never touches the ledger."),
     "audit": ("research.audit", "Say whether a strategy's edge can be told from luck."),
     "sweep": ("research.sweep", "Backtest a grid of settings, and measure the overfitting."),
@@ -86,6 +86,7 @@ def main() -> None:
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own pool keeps what a load has freed
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or it reads the metadata of every package
     # Nearly all that a command builds lives until it ends, so searching it for garbage is wasted time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

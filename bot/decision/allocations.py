@@ -18,9 +18,10 @@ from bot.given import Given
 from bot.settings import Settings, refuse_unknown
 from storage.market.files.lists import read_mix
 from storage.market.market import BENCHMARK, EXTRAS, Market
-from strategies.base import Cadence, Strategy
+from strategies.base import Strategy
 from strategies.catalog import BUILT_IN, built_in
 from strategies.errors import StrategyError
+from strategies.settings import Cadence
 from strategies.weights import Weights
 
 MOST_SESSIONS = {"daily": 1, "weekly": 5, "monthly": 23, "quarterly": 65, "yearly": 254}  # in a period

@@ -48,7 +48,8 @@ def take_inventory(
     source, universes = open_source(settings, progress), _universes(settings)
     extras = EXTRAS if path else extras_read(load_allocations(settings))
     # A folder's prices may end long before its list of members does.
-    recent = source.load([BENCHMARK], first, last).days[-1:] if path and path.is_dir() else []
+    may_lag = path and path.is_dir() and any(universe.is_dated for universe in universes)
+    recent = source.load([BENCHMARK], first, last).days[-1:] if may_lag else []
     until = min([last, *recent])
     since = first if start or former else until - timedelta(days=7)
     lists = [universe.symbols(source, since, until) for universe in universes]

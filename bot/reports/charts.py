@@ -10,8 +10,8 @@ import pandas as pd
 from bot.reports.page import FEW_DAYS, GREY, INK, REGIME_COLOURS, Figure, date_axis, plain_text
 from bot.research import metrics
 from bot.research.backtest import Backtest
-from bot.research.edge import YEAR
 from bot.research.forecasts import Forecasts
+from strategies.series import YEAR
 
 PERCENT = {"tickformat": ",.2~%", "hoverformat": ",.1%"}
 LONG_RUN = 5 * YEAR  # sessions; beyond, a linear axis flattens the early years

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from bot.blend import selection_of
 from bot.errors import UsageError, did_you_mean
 from bot.ledger import find_portfolio
 from bot.reports.status import describe_run
-from bot.reports.why import built_in_name, explanation_of, is_excluded, rank_of, why
+from bot.reports.why import built_in_name, explanation_of, is_excluded, rank_of, selection_of, why
 from storage.errors import DataError
 from storage.ledger.database import Ledger
 from storage.ledger.decisions import Decision, PartDecision

@@ -6,7 +6,6 @@ from datetime import date
 
 import numpy as np
 
-from bot.blend import selection_of
 from bot.formats import count, percent
 from bot.reports.page import (
     BLANK_AXES,
@@ -21,6 +20,7 @@ from bot.reports.page import (
     plain_text,
     segments,
 )
+from bot.reports.why import selection_of
 from bot.research.backtest import Backtest
 from storage.market.market import BENCHMARK, Market
 from strategies.pictures import ExemplarMap, Fan, Point, Scatter

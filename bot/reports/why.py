@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bot.blend import parse_blend, selection_of
+from bot.blend import parse_blend
 from storage.ledger.decisions import Decision, PartDecision
 from storage.market.symbols import KNOWN
-from strategies.base import WHY, Explanation
+from strategies.base import WHY, Explanation, Selection
 from strategies.catalog import BUILT_IN, explanation
 
 RunSettings = Mapping[str, Any]
@@ -94,3 +94,10 @@ def _facts(symbol: str, part: PartDecision) -> str:
     if isinstance(votes := reasons.get("votes"), dict):
         facts += [f"{model} {vote:.2f}" for model, vote in votes.items() if isinstance(vote, float)]
     return ", ".join(facts)
+
+
+def selection_of(part: PartDecision) -> Selection:
+    """What one part of a stored decision selected."""
+    return Selection(
+        part.probabilities, part.weights, part.reasons, part.details, part.fallback, part.state, part.hold
+    )

@@ -12,7 +12,6 @@ import pandas as pd
 
 from bot.decision.decider import Decider, build_decider
 from bot.research import metrics
-from bot.research.edge import YEAR
 from bot.research.unheld import unheld
 from bot.settings import Settings
 from bot.simulation.history import simulate
@@ -20,6 +19,7 @@ from storage.ledger.decisions import Decision
 from storage.ledger.journal import MemoryJournal
 from storage.ledger.records import Fill, Run
 from storage.market.market import SYNTHETIC, Market, Progress, Source
+from strategies.series import YEAR
 
 # A fund of a whole market owes nothing to having been picked among survivors.
 FUNDS = "SPY VOO IVV VTI VT RSP QQQ DIA IWM EFA EEM VEA VWO VXUS AGG BND TLT IEF SHY TIP LQD BIL GLD VNQ"

@@ -10,7 +10,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-YEAR = 252  # sessions
+from strategies.series import YEAR
+
 MIN_SESSIONS = 63
 Z_95 = 1.96
 LAGS = 5

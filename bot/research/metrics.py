@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bot.research.edge import YEAR
 from storage.ledger.records import Equity, Fill
 from storage.market.bills import bill_returns
+from strategies.series import YEAR
 
 SHORTEST_YEAR = YEAR - 5  # a calendar year may be a few sessions short
 

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bot.research import metrics
-from bot.research.edge import FLAT, MIN_SESSIONS, YEAR, Estimate
+from bot.research.edge import FLAT, MIN_SESSIONS, Estimate
+from strategies.series import YEAR
 
 DRAWS = 2000
 SLICES = 16

@@ -15,7 +15,7 @@ from bot.trading.tick import Tick
 from broker.base import ZERO
 from storage.ledger.records import USER, Entry, Notice, Portfolio, Run, Version
 from storage.market.calendar import local_day
-from strategies.catalog import BuiltInSettings
+from strategies.built_in_settings import BuiltInSettings
 
 # The strategy's name and the hash of its files speak for the first two, wherever the files are kept.
 NO_NEW_VERSION = {"strategy", "weights", "starting_cash"}

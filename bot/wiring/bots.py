@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date
 from time import sleep
 
 from bot.decision.decider import Decider
@@ -22,6 +22,7 @@ from storage.ledger.lock import hold_lock
 from storage.ledger.outbox import Outbox
 from storage.ledger.records import MAIN, Portfolio
 from storage.market import calendar
+from storage.market.calendar import utc_now
 
 # What a portfolio needs to be valued and sold, when no settings speak for it any more.
 RECORDED = ("data", "benchmark", "cost_bps", "annual_drag", "cash_yield", "ignore_actions", "portfolios")
@@ -112,7 +113,3 @@ def trading_ledger(settings: Settings, wait: float = 0.2, *, past: bool = False)
         # Before any trading, so that a new channel gets this run's notices.
         Outbox(ledger).enrol([channel.name for channel in open_channels(settings)])
         yield ledger
-
-
-def utc_now() -> datetime:
-    return datetime.now(UTC)

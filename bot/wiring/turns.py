@@ -22,21 +22,14 @@ from bot.simulation.history import run_history
 from bot.trading.life import retirement
 from bot.trading.runner import Outcome
 from bot.trading.trader import NoStrategy
-from bot.wiring.bots import (
-    Bot,
-    build_bot,
-    recorded_settings,
-    refuse_alpaca_in_the_past,
-    trading_ledger,
-    utc_now,
-)
+from bot.wiring.bots import Bot, build_bot, recorded_settings, refuse_alpaca_in_the_past, trading_ledger
 from bot.wiring.deciders import Dates, no_strategy, only_decider, shared_deciders
 from bot.wiring.watchdog import Watchdog
 from broker.base import BrokerUnavailable
 from storage.errors import LedgerError
 from storage.ledger.database import Ledger
 from storage.ledger.records import LIVE_ORDERS, MAIN, Portfolio
-from storage.market.calendar import local_day
+from storage.market.calendar import local_day, utc_now
 from storage.market.market import Progress
 
 log = logging.getLogger(__name__)

@@ -12,10 +12,9 @@ from operator import itemgetter
 from typing import Any
 
 from msgspec import structs
-from sqlalchemy import Connection, Engine, delete, event, select
-from sqlmodel import col
+from sqlalchemy import Connection, Engine, Table, delete, event, select
 
-from storage.ledger import queries, rows
+from storage.ledger import queries, rows, tables
 from storage.ledger.decisions import Decision
 from storage.ledger.engine import ledger_errors
 from storage.ledger.records import (
@@ -32,17 +31,6 @@ from storage.ledger.records import (
     Record,
     Resume,
     Run,
-)
-from storage.ledger.tables import (
-    AccountRow,
-    BalanceRow,
-    DocumentRow,
-    EntryRow,
-    FillRow,
-    NoticeRow,
-    PauseRow,
-    PortfolioRow,
-    RunRow,
 )
 
 BATCH = 10_000  # under every database's limit on parameters
@@ -72,9 +60,9 @@ class Ledger:
                 _add_entries(connection, entries)
             for record in records:
                 if record == Resume(EVERY):
-                    connection.execute(delete(PauseRow))
+                    connection.execute(delete(tables.pauses))
                 elif isinstance(record, Pause | Resume):  # a pause gets a new row, as the later of two holds
-                    connection.execute(delete(PauseRow).filter_by(portfolio=record.portfolio))
+                    connection.execute(delete(tables.pauses).filter_by(portfolio=record.portfolio))
             parts = (
                 part
                 for record in records
@@ -85,19 +73,18 @@ class Ledger:
                 if values := [row for _, found in group for row in found]:
                     connection.execute(upsert(self.engine.name, table), values)
 
-    def account(self) -> str | None:
-        """The account that was used last."""
-        return next(reversed(self.accounts()), None)
-
     def accounts(self) -> list[str]:
-        return [row["id"] for row in self._rows(select(col(AccountRow.id)).order_by(col(AccountRow.used_at)))]
+        """The one that was used last comes last."""
+        return [
+            row["id"] for row in self._rows(select(tables.accounts.c.id).order_by(tables.accounts.c.used_at))
+        ]
 
     def account_state(self, account: str) -> AccountState | None:
         found = self._rows(queries.ACCOUNT, id=account)
         return rows.parsed(AccountState, found[0]) if found else None
 
     def portfolio(self, portfolio: str | None) -> Portfolio | None:
-        found = self._rows(select(PortfolioRow).filter_by(id=portfolio))
+        found = self._rows(select(tables.portfolios).filter_by(id=portfolio))
         return rows.parsed(Portfolio, found[0]) if found else None
 
     def portfolios(self, account: str | None = None) -> list[Portfolio]:
@@ -131,17 +118,19 @@ class Ledger:
         return sorted(found, key=lambda entry: (entry.day, entry.kind != "trade"))
 
     def run(self, run_id: str) -> Run | None:
-        return next(iter(self._runs(queries.in_order(RunRow, RunRow.id == run_id))), None)
+        return next(iter(self._runs(queries.in_order(tables.runs, tables.runs.c.id == run_id))), None)
 
     def runs(
         self, portfolio: str | None = None, *, kind: str | None = None, last: int | None = None
     ) -> list[Run]:
         """A portfolio's runs, dry ones too, or every run; only the `last` so many if given."""
         # A dry run may be of an account that has never traded, and so has no portfolio to be shown with.
-        strays = col(RunRow.dry_run) & col(RunRow.account).not_in(select(col(PortfolioRow.account)))
-        mine = [(col(RunRow.portfolio) == portfolio) | strays] if portfolio else []
-        query = queries.in_order(RunRow, *mine, *([RunRow.kind == kind] if kind else []))
-        return self._runs(queries.latest(query, RunRow.number), last=queries.ALL if last is None else last)
+        strays = tables.runs.c.dry_run & tables.runs.c.account.not_in(select(tables.portfolios.c.account))
+        mine = [(tables.runs.c.portfolio == portfolio) | strays] if portfolio else []
+        query = queries.in_order(tables.runs, *mine, *([tables.runs.c.kind == kind] if kind else []))
+        return self._runs(
+            queries.latest(query, tables.runs.c.number), last=queries.ALL if last is None else last
+        )
 
     def _runs(self, query: Any, **parameters: Any) -> list[Run]:
         found = sorted(self._rows(query, **parameters), key=itemgetter("number"))
@@ -182,7 +171,7 @@ class Ledger:
         return {row["client_id"]: rows.plain_from(OrderRecord, row) for row in found}
 
     def fills(self, portfolio: str) -> list[Fill]:
-        return self._records(Fill, queries.in_order(FillRow, FillRow.portfolio == portfolio))
+        return self._records(Fill, queries.in_order(tables.fills, tables.fills.c.portfolio == portfolio))
 
     def closes(self, portfolio: str, last: int | None = None) -> list[Equity]:
         return self._records(
@@ -190,7 +179,7 @@ class Ledger:
         )[::-1]
 
     def notices(self, *conditions: Any) -> list[Notice]:
-        return self._records(Notice, queries.in_order(NoticeRow, *conditions))
+        return self._records(Notice, queries.in_order(tables.notices, *conditions))
 
     def alerts(self, portfolio: str | None = None) -> dict[str, Notice]:
         return {
@@ -208,14 +197,14 @@ class Ledger:
 
     def documents(self, prefix: str) -> dict[str, str]:
         found = self._rows(
-            select(DocumentRow).where(col(DocumentRow.key).startswith(prefix, autoescape=True))
+            select(tables.documents).where(tables.documents.c.key.startswith(prefix, autoescape=True))
         )
         return {row["key"]: row["body"] for row in found}
 
     def put_documents(self, documents: Mapping[str, str]) -> None:
         with self.transaction() as connection:
             values = [{"key": key, "body": body} for key, body in documents.items()]
-            connection.execute(upsert(self.engine.name, DocumentRow), values)
+            connection.execute(upsert(self.engine.name, tables.documents), values)
 
     def _rows(self, query: Any, **parameters: Any) -> Sequence[rows.Row]:
         with self.transaction() as connection:
@@ -256,19 +245,18 @@ def _add_entries(connection: Connection, entries: Sequence[Entry]) -> None:
                 changes[key] += row.amount
         names = ("account", "portfolio", "symbol", "amount")
         values = [dict(zip(names, (*key, amount), strict=True)) for key, amount in changes.items()]
-        connection.execute(upsert(connection.dialect.name, BalanceRow), values)
+        connection.execute(upsert(connection.dialect.name, tables.balances), values)
 
 
 @cache
 def _insert_new(dialect: str) -> Any:
-    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(EntryRow)
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(tables.entries)
     return insert.on_conflict_do_nothing().returning(*insert.table.columns)
 
 
 @cache
-def upsert(dialect: str, model: Any) -> Any:
+def upsert(dialect: str, table: Table) -> Any:
     """Insert, or update the row that has the same unique column or, failing one, primary key."""
-    table = model.__table__
     keys = [column for column in table.columns if column.unique] or list(table.primary_key)
     insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
     changes = {c.name: insert.excluded[c.name] for c in table.columns if not (c.unique or c.primary_key)}

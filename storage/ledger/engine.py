@@ -9,13 +9,12 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from storage.errors import LedgerError
+from storage.errors import LedgerError, WrongLedger
+from storage.ledger import tables
 from storage.ledger.backup import BACKUPS, LEDGER_FILE, keep_backup, ledger_files, timestamp
 from storage.ledger.decisions import dump_json
-from storage.ledger.lock import hold_lock
-from storage.ledger.tables import RunRow
+from storage.ledger.revisions import MIGRATIONS, refuse_newer, revisions
 
-MIGRATIONS = Path(__file__).parent / "migrations"
 MIGRATION_WAIT = 120  # seconds for another process to finish migrating
 # Keep-alives free a vanished host's locks, and end a wait on a vanished server.
 POSTGRES_DEFAULTS = {"connect_timeout": "10", "keepalives_idle": "60", "keepalives_interval": "10"}
@@ -34,10 +33,6 @@ REMEDIES = {
 OTHER_REMEDY = "Check KELLYBOT_DATABASE_URL and its server, if you use one."
 
 
-class WrongLedger(LedgerError):
-    """The settings name a ledger that this Kellybot cannot use, however long it waits."""
-
-
 def open_engine(home: Path, url: str | None = None) -> Engine:
     """The PostgreSQL database at `url`, or SQLite in the home, created or migrated if need be."""
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -54,7 +49,7 @@ def open_engine(home: Path, url: str | None = None) -> Engine:
         event.listen(engine, "connect", _make_durable)
     try:
         with ledger_errors(engine):
-            if _revision(engine) != _revisions()[-1]:
+            if _revision(engine) != revisions()[-1]:
                 _migrate(engine, home)
     except BaseException:
         engine.dispose()
@@ -78,11 +73,6 @@ def location(engine: Engine) -> str:
     """Where the ledger is, without the user or the password."""
     url = engine.url
     return str(url.database) if engine.name == "sqlite" else f"postgresql://{url.host or ''}/{url.database}"
-
-
-def refuse_newer(revision: str | None) -> None:
-    if revision not in (None, *_revisions()):
-        raise WrongLedger("The ledger was written by a newer Kellybot. Upgrade Kellybot to open it.")
 
 
 def _refuse_emptied(home: Path) -> None:
@@ -120,11 +110,6 @@ def _make_durable(connection: sqlite3.Connection, _: Any) -> None:
             raise
 
 
-def _revisions() -> list[str]:
-    """Read from the file names, which spares every command Alembic's import time."""
-    return sorted(path.name.split("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
-
-
 def _revision(engine: Engine) -> str | None:
     with engine.connect() as connection:
         if inspect(connection).has_table("alembic_version"):
@@ -133,9 +118,11 @@ def _revision(engine: Engine) -> str | None:
 
 
 def _migrate(engine: Engine, home: Path) -> None:
+    from storage.ledger.lock import hold_lock  # a command that only reads needs no lock
+
     with hold_lock(home / "migration.lock", MIGRATION_WAIT, engine):
         refuse_newer(revision := _revision(engine))
-        if revision == _revisions()[-1]:
+        if revision == revisions()[-1]:
             return
         if revision and engine.name == "sqlite":
             keep_backup(home, "migration", f"{timestamp()}-from-{revision}")
@@ -159,6 +146,6 @@ def upgrade(connection: Connection, revision: str = "head") -> None:
 
 def _create(connection: Connection) -> None:
     """A new ledger is made from the models, and marked as having had every migration."""
-    RunRow.metadata.create_all(connection, checkfirst=False)
+    tables.runs.metadata.create_all(connection, checkfirst=False)
     connection.execute(text("CREATE TABLE alembic_version (version_num VARCHAR(32) PRIMARY KEY)"))
-    connection.execute(text("INSERT INTO alembic_version VALUES (:last)"), {"last": _revisions()[-1]})
+    connection.execute(text("INSERT INTO alembic_version VALUES (:last)"), {"last": revisions()[-1]})

@@ -5,13 +5,12 @@ from datetime import date, datetime
 from typing import Any
 
 from sqlalchemy import select
-from sqlmodel import col
 
+from storage.ledger import tables
 from storage.ledger.database import Ledger
 from storage.ledger.decisions import Decision
 from storage.ledger.records import Equity, Notice, OrderRecord, Run
 from storage.ledger.rows import decision_from, plain_from
-from storage.ledger.tables import DecisionRow, EquityRow, FillRow, NoticeRow, OrderRow, RunRow
 
 
 class Excerpts:
@@ -20,8 +19,8 @@ class Excerpts:
 
     def real_runs(self, portfolio: str, last: int) -> list[Run]:
         """The `last` so many that are not dry runs."""
-        query = select(col(RunRow.id)).filter_by(portfolio=portfolio, dry_run=False)
-        found = self._rows(query.order_by(col(RunRow.number).desc()).limit(last))
+        query = select(tables.runs.c.id).filter_by(portfolio=portfolio, dry_run=False)
+        found = self._rows(query.order_by(tables.runs.c.number.desc()).limit(last))
         return [run for row in reversed(found) if (run := self._ledger.run(row["id"]))]
 
     def history(
@@ -30,59 +29,65 @@ class Excerpts:
         """What `Ledger.runs` gives, each with its decision, less the scores, and its orders."""
         if not (runs := self._ledger.runs(portfolio, last=last)):
             return []
-        first = select(col(RunRow.number)).filter_by(id=runs[0].id).scalar_subquery()
-        mine = [col(RunRow.portfolio) == portfolio] if portfolio else []
-        ids = select(col(RunRow.id)).where(col(RunRow.number) >= first, *mine)
-        found = self._rows(select(DecisionRow).where(col(DecisionRow.run_id).in_(ids)))
+        first = select(tables.runs.c.number).filter_by(id=runs[0].id).scalar_subquery()
+        mine = [tables.runs.c.portfolio == portfolio] if portfolio else []
+        ids = select(tables.runs.c.id).where(tables.runs.c.number >= first, *mine)
+        found = self._rows(select(tables.decisions).where(tables.decisions.c.run_id.in_(ids)))
         decisions, orders = {row["run_id"]: decision_from(row, []) for row in found}, defaultdict(list)
         for row in self._rows(
-            select(OrderRow).where(col(OrderRow.run_id).in_(ids)).order_by(col(OrderRow.number))
+            select(tables.orders).where(tables.orders.c.run_id.in_(ids)).order_by(tables.orders.c.number)
         ):
             orders[row["run_id"]].append(plain_from(OrderRecord, row))
         return [(run, decisions.get(run.id), orders[run.id]) for run in runs]
 
     def is_flattened(self, portfolio: str) -> bool:
         """Whether a flatten has replaced the last rebalance's targets."""
-        query = select(col(RunRow.kind)).where(
-            col(RunRow.portfolio) == portfolio,
-            ~col(RunRow.dry_run),
-            (col(RunRow.kind) == "rebalance")
-            | ((col(RunRow.kind) == "flatten") & (col(RunRow.state) != "superseded")),
+        query = select(tables.runs.c.kind).where(
+            tables.runs.c.portfolio == portfolio,
+            ~tables.runs.c.dry_run,
+            (tables.runs.c.kind == "rebalance")
+            | ((tables.runs.c.kind == "flatten") & (tables.runs.c.state != "superseded")),
         )
-        found = self._rows(query.order_by(col(RunRow.number).desc()).limit(1))
+        found = self._rows(query.order_by(tables.runs.c.number.desc()).limit(1))
         return bool(found) and found[0]["kind"] == "flatten"
 
     def fill_times(self, run_id: str) -> dict[str, datetime]:
         """When each of a run's orders last filled, by client id."""
-        orders = select(col(OrderRow.client_id)).filter_by(run_id=run_id)
-        query = select(col(FillRow.client_id), col(FillRow.at)).where(col(FillRow.client_id).in_(orders))
-        return {row["client_id"]: row["at"] for row in self._rows(query.order_by(col(FillRow.number)))}
+        orders = select(tables.orders.c.client_id).filter_by(run_id=run_id)
+        query = select(tables.fills.c.client_id, tables.fills.c.at).where(
+            tables.fills.c.client_id.in_(orders)
+        )
+        return {row["client_id"]: row["at"] for row in self._rows(query.order_by(tables.fills.c.number))}
 
     def regimes(self, portfolio: str) -> dict[date, dict[str, float]]:
         """The probabilities of the regimes at each decision that had any."""
         query = (
-            select(col(DecisionRow.as_of), col(DecisionRow.regime_probabilities))
-            .join(RunRow, col(RunRow.id) == DecisionRow.run_id)
-            .where(col(RunRow.portfolio) == portfolio, col(DecisionRow.regime).is_not(None))
+            select(tables.decisions.c.as_of, tables.decisions.c.regime_probabilities)
+            .join(tables.runs, tables.runs.c.id == tables.decisions.c.run_id)
+            .where(tables.runs.c.portfolio == portfolio, tables.decisions.c.regime.is_not(None))
         )
-        found = self._rows(query.order_by(col(DecisionRow.as_of)))
+        found = self._rows(query.order_by(tables.decisions.c.as_of))
         return {row["as_of"]: row["regime_probabilities"] for row in found}
 
     def close_by(self, portfolio: str, day: date) -> Equity | None:
         """The last close on or before `day`."""
-        query = select(EquityRow).where(col(EquityRow.portfolio) == portfolio, col(EquityRow.day) <= day)
-        found = self._rows(query.order_by(col(EquityRow.day).desc()).limit(1))
+        query = select(tables.equity).where(
+            tables.equity.c.portfolio == portfolio, tables.equity.c.day <= day
+        )
+        found = self._rows(query.order_by(tables.equity.c.day.desc()).limit(1))
         return plain_from(Equity, found[0]) if found else None
 
     def notices(self, last: int, portfolio: str | None = None) -> list[Notice]:
         """The `last` so many of a portfolio and the whole home, or of all."""
-        owner = col(NoticeRow.portfolio)
-        query = select(NoticeRow).where(*([(owner == portfolio) | owner.is_(None)] if portfolio else []))
-        found = self._rows(query.order_by(col(NoticeRow.at).desc(), col(NoticeRow.number).desc()).limit(last))
+        owner = tables.notices.c.portfolio
+        query = select(tables.notices).where(*([(owner == portfolio) | owner.is_(None)] if portfolio else []))
+        found = self._rows(
+            query.order_by(tables.notices.c.at.desc(), tables.notices.c.number.desc()).limit(last)
+        )
         return [plain_from(Notice, row) for row in reversed(found)]
 
     def notices_of(self, run_id: str) -> list[Notice]:
-        return self._ledger.notices(NoticeRow.run_id == run_id, NoticeRow.kind == "run")
+        return self._ledger.notices(tables.notices.c.run_id == run_id, tables.notices.c.kind == "run")
 
     def _rows(self, query: Any) -> Any:
         with self._ledger.transaction() as connection:

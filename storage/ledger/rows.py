@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, TypeVar, get_type_hints
 
 from msgspec import Struct, convert, structs
-from sqlmodel import SQLModel
+from sqlalchemy import Table
 
 from storage.errors import LedgerError
 from storage.ledger import tables
@@ -28,32 +28,32 @@ from storage.ledger.records import (
 
 Row = Mapping[Any, Any]
 T = TypeVar("T")
-PLAIN: dict[type, type[SQLModel]] = {
-    OrderRecord: tables.OrderRow,
-    Fill: tables.FillRow,
-    Equity: tables.EquityRow,
-    Notice: tables.NoticeRow,
-    Portfolio: tables.PortfolioRow,
-    Pause: tables.PauseRow,
+PLAIN: dict[type, Table] = {
+    OrderRecord: tables.orders,
+    Fill: tables.fills,
+    Equity: tables.equity,
+    Notice: tables.notices,
+    Portfolio: tables.portfolios,
+    Pause: tables.pauses,
 }
 # A part's mappings by symbol, and the column of the scores table that holds each.
 SCORES = {"probabilities": "probability", "weights": "weight", "stakes": "stake", "reasons": "reasons"}
 
 
-def rows_of(record: Record) -> Iterator[tuple[type[SQLModel], list[dict[str, Any]]]]:
+def rows_of(record: Record) -> Iterator[tuple[Table, list[dict[str, Any]]]]:
     """The rows that hold a record, by table, parents first."""
     if isinstance(record, AccountState):
-        yield tables.AccountRow, [_columns(record) | {"used_at": datetime.now(UTC)}]
+        yield tables.accounts, [_columns(record) | {"used_at": datetime.now(UTC)}]
     elif isinstance(record, Run):
         row = _columns(record)
         targets, (row["period_start"], row["period_end"]) = row.pop("targets"), row.pop("period")
-        yield tables.RunRow, [row]
-        yield tables.TargetRow, [{"run_id": record.id, "symbol": s, "weight": w} for s, w in targets.items()]
+        yield tables.runs, [row]
+        yield tables.targets, [{"run_id": record.id, "symbol": s, "weight": w} for s, w in targets.items()]
     elif isinstance(record, Decision):
         parts = [_columns(part) for part in record.parts]
         scores = [row for part in parts for row in _take_scores(record.run_id, part)]
-        yield tables.DecisionRow, [_columns(record) | {"parts": parts}]
-        yield tables.ScoreRow, scores
+        yield tables.decisions, [_columns(record) | {"parts": parts}]
+        yield tables.scores, scores
     else:
         yield PLAIN[type(record)], [_columns(record)]
 

@@ -270,3 +270,22 @@ class DocumentRow(SQLModel, table=True):
     __tablename__ = "documents"
     key: str = Field(primary_key=True)
     body: str
+
+
+# Queries name the tables, not the models, which spares each the work of an ORM that no read uses.
+runs = SQLModel.metadata.tables["runs"]
+targets = SQLModel.metadata.tables["targets"]
+decisions = SQLModel.metadata.tables["decisions"]
+scores = SQLModel.metadata.tables["scores"]
+orders = SQLModel.metadata.tables["orders"]
+fills = SQLModel.metadata.tables["fills"]
+accounts = SQLModel.metadata.tables["accounts"]
+portfolios = SQLModel.metadata.tables["portfolios"]
+entries = SQLModel.metadata.tables["entries"]
+balances = SQLModel.metadata.tables["balances"]
+pauses = SQLModel.metadata.tables["pauses"]
+equity = SQLModel.metadata.tables["equity"]
+notices = SQLModel.metadata.tables["notices"]
+channels = SQLModel.metadata.tables["channels"]
+deliveries = SQLModel.metadata.tables["deliveries"]
+documents = SQLModel.metadata.tables["documents"]

@@ -74,3 +74,7 @@ def _hours() -> np.ndarray:
         path.parent.mkdir(parents=True, exist_ok=True)
         np.save(path, hours)
     return hours
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)

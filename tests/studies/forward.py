@@ -13,10 +13,11 @@ import numpy as np
 from bot.logs import quiet
 from bot.research import controls, verdict
 from bot.research.backtest import run_backtest
-from bot.research.edge import LAGS, MIN_SESSIONS, YEAR, active_returns, measure_edge, sequential_z
+from bot.research.edge import LAGS, MIN_SESSIONS, active_returns, measure_edge, sequential_z
 from bot.research.forward.expectation import BAND, windows
 from bot.research.forward.finding import ALPHA
 from bot.settings import Settings
+from strategies.series import YEAR
 
 
 def resampled(rng, days, sessions, block):

@@ -12,13 +12,13 @@ from bot.errors import UsageError
 from bot.formats import count, percent
 from bot.research import metrics
 from bot.research.backtest import run_backtest
-from bot.research.edge import YEAR
 from bot.research.forward.record import Shared, VersionRecord, over_dates
 from bot.research.judgement import ConePoint, Expected, Placing, Stored
 from storage.ledger.records import Fill
 from storage.market import calendar
 from storage.market.market import BENCHMARK
 from strategies.regime import MIN_WINDOW, SPAN
+from strategies.series import YEAR
 from strategies.weights import Weights
 
 SHORTEST = 126  # sessions of backtest

@@ -19,14 +19,13 @@ from bot.trading.life import refuse_default_switch
 from bot.trading.runner import Outcome
 from bot.trading.schedule import AFTER_CLOSE
 from bot.trading.trader import Trader
-from bot.wiring.bots import Bot, build_alpaca, utc_now
+from bot.wiring.bots import Bot, build_alpaca
 from bot.wiring.deciders import only_decider
 from bot.wiring.turns import refuse_lost_file, take_turns
 from broker.base import BrokerUnavailable
-from storage.errors import DataUnavailable, LedgerError
-from storage.ledger.engine import WrongLedger
+from storage.errors import DataUnavailable, LedgerError, WrongLedger
 from storage.ledger.records import FINISHED_RUNS, MAIN
-from storage.market.calendar import local_day
+from storage.market.calendar import local_day, utc_now
 
 LOCK_WAIT = 30.0  # seconds for a command to finish
 BREATH = timedelta(seconds=5)

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from pathlib import Path
 
 import numpy as np
 
 from storage.errors import DataError, DataUnavailable
 from storage.market import calendar, quality
+from storage.market.calendar import utc_now
 from storage.market.market import BENCHMARK, Market, Membership, Progress
 from storage.market.online.cache import Cache, Corrupt
 from storage.market.online.live import live_prices
@@ -19,10 +20,6 @@ from storage.market.online.vendor import Downloader, Vendor
 from storage.market.online.web import Web
 from storage.market.online.yahoo import Yahoo
 from storage.wording import some
-
-
-def utc_now() -> datetime:
-    return datetime.now(UTC)
 
 
 def pause(seconds: float) -> None:

@@ -265,7 +265,7 @@ def test_a_second_copy_says_who_holds_the_lock(on_either):
     with trading_ledger(rig.settings), pytest.raises(LedgerBusy, match=str(os.getpid())):
         trading_ledger(rig.settings).__enter__()
     with trading_ledger(rig.settings) as ledger:
-        assert ledger.account() is None
+        assert ledger.accounts() == []
 
 
 def test_a_silent_server_times_out_and_is_tried_again(on_alpaca):

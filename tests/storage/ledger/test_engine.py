@@ -9,11 +9,12 @@ from alembic.migration import MigrationContext
 from sqlalchemy import inspect, text
 from sqlmodel import SQLModel
 
-from storage.errors import LedgerBusy, LedgerError
+from storage.errors import LedgerBusy, LedgerError, WrongLedger
 from storage.ledger import engine as engines
+from storage.ledger import revisions
 from storage.ledger.backup import verify
 from storage.ledger.database import Ledger
-from storage.ledger.engine import WrongLedger, open_engine
+from storage.ledger.engine import open_engine
 from storage.ledger.lock import hold_lock
 from tests.fakes.smtp import free_port
 from tests.storage.ledger.samples import run
@@ -40,9 +41,10 @@ with hold_lock(home / "trading.lock", engine=open_engine(home, sys.argv[2] or No
 def add_migration(tmp_path, monkeypatch):
     def add(last_step="pass"):
         folder = shutil.copytree(engines.MIGRATIONS, tmp_path / "migrations")
-        source = SECOND_MIGRATION.format(engines._revisions()[-1], last_step)
+        source = SECOND_MIGRATION.format(revisions.revisions()[-1], last_step)
         (folder / "versions" / "9000_more.py").write_text(source)
-        monkeypatch.setattr(engines, "MIGRATIONS", folder)
+        for module in (engines, revisions):
+            monkeypatch.setattr(module, "MIGRATIONS", folder)
 
     return add
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from tests.studies.benchmarks.timing import print_table, rounds, speed
 HERE = Path(__file__).parent
 SCRIPTS = HERE / "scripts"
 AGAIN, TREND = SCRIPTS / "again.py", f"{SCRIPTS}/trend.py:Trend"
-TABLES = ("engine", "trend", "portfolios", "record", "commands", "research", "baselines")
+TABLES = ("engine", "trend", "portfolios", "record", "commands", "before", "research", "baselines")
 TEN_YEARS, TEN_STOCKS = "2015-01-01 2024-12-31", "AAPL,MSFT,JPM,XOM,JNJ,PG,KO,WMT,HD,CAT"
 DECADE, YEAR = "--start 2015-01-01 --end 2024-12-31", "--start 2024-01-01 --end 2024-12-31"
 QUARTER = "--start 2024-10-01 --end 2024-12-31"
@@ -159,6 +160,28 @@ def time_commands(markets, repeat):
     print_table(["Command", "Time"], zip(UNSIZED, rounds(UNSIZED.values(), repeat), strict=True))
 
 
+def time_against(checkout, folder, repeat):
+    """Each command here and in a checkout of another version, in turn, and each in a home of its own."""
+    titles = [
+        title
+        for title, command in (COMMANDS | UNSIZED).items()
+        if not re.search("walk-forward|init", command)
+    ]
+    commands = [
+        f"env PYTHONPATH={root} KELLYBOT_HOME={side} "
+        + (COMMANDS | UNSIZED)[title]
+        .replace("kellybot ", f"{sys.executable} -P -m bot ")
+        .replace("copy.db", f"{side}.db")
+        for title in titles
+        for side, root in (("ours", HERE.parents[2]), ("theirs", checkout))
+    ]
+    timings = rounds(commands, repeat, **on(folder))
+    rows = [
+        (title, a, b, speed(a, b)) for title, a, b in zip(titles, timings[::2], timings[1::2], strict=True)
+    ]
+    print_table(["Command", "This version", checkout.name, "Speed"], rows)
+
+
 def time_baselines(data, scripts, repeat):
     rows = []
     for title, (flags, baseline) in BASELINES.items():
@@ -188,6 +211,7 @@ def main():
     parser.add_argument("--peer", type=Path, help="a Python that has vectorbt, bt and polars-backtest")
     parser.add_argument("--data", type=Path, help="real prices, for the strategies")
     parser.add_argument("--baselines", type=Path, help="a folder of the published methods as plain scripts")
+    parser.add_argument("--before", type=Path, help="a checkout of an earlier version, to time beside this")
     parser.add_argument("--stocks", type=int, nargs="+", default=[50, 500, 5000])
     parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--repeat", type=int, default=3)
@@ -213,6 +237,9 @@ def main():
             time_long_record(smallest, repeat)
         if "commands" in wanted:
             time_commands(markets, repeat)
+        if "before" in wanted and options.before:
+            for folder in markets.values():
+                time_against(options.before.absolute(), folder, repeat)
     if "research" in wanted and data:
         time_research(data, repeat)
     if "baselines" in wanted and data and scripts:
