@@ -135,8 +135,8 @@ class _Span:
         self.values = (held - _later(by_day(shares))) * self.prices
         self.cash = by_day(cash)
         self.cash_held = float(balance.cash) - _later(self.cash.sum(axis=1))
-        paid_in = cash + shares * np.array([float(entry.price or 0) for entry in entries])
-        self.flows = by_day(paid_in, *FLOWS)[:-1]
+        worth = [float(entry.price or 0) for entry in entries] if kinds.intersection(FLOWS) else 0
+        self.flows = by_day(cash + shares * worth, *FLOWS)[:-1]
         self.closing_flows = (
             by_day(cash, *CLOSING_FLOWS)[:-1] + by_day(shares, *CLOSING_FLOWS)[:-1] * self.prices[1:]
         )

@@ -64,10 +64,10 @@ class Execution:
         return [orders[-1] for orders in self._orders.values() if orders and orders[-1].refusal]
 
     def _sell(self) -> bool:
-        trades, stuck = self._to_send("sell"), []
+        trades, stuck, size = self._to_send("sell"), [], self.manager.broker.batch_size
         positions = self.manager.broker.positions() if trades else {}
         for trade in trades:
-            if self._is_batch_full():
+            if len(self._batch) >= size:
                 self._send_batch()
             position = positions.get(trade.symbol)
             # Never more than the bot bought, nor than the account has: a sale beyond that is a short.
@@ -84,12 +84,12 @@ class Execution:
 
     def _buy(self) -> bool:
         trades, with_fee = self._to_send("buy"), 1 + self.manager.broker.fee_rate
-        cash, queued = self._free_cash() if trades else ZERO, ZERO
+        cash, queued, size = self._free_cash() if trades else ZERO, ZERO, self.manager.broker.batch_size
         for trade in trades:
             limit, wanted = self._left_to_buy(trade)
             most = wanted * with_fee + CENT  # a fee may be rounded up
             # A buy that may have to be cut must know what those before it have really cost.
-            if queued + most > cash or self._orders[trade.symbol] or self._is_batch_full():
+            if queued + most > cash or self._orders[trade.symbol] or len(self._batch) >= size:
                 cash, queued = cash - _spent(self._send_batch(), with_fee), ZERO
             if intent := self._intent(trade):  # its cost is already set aside
                 self._resend(intent, still_fits=cash >= 0)
@@ -102,7 +102,10 @@ class Execution:
     def _left_to_buy(self, trade: PlannedTrade) -> tuple[Decimal | None, Decimal]:
         """The limit price, if it is for whole shares, and the dollars."""
         if trade.quantity is None:
-            return None, trade.amount - sum([order.filled_value for order in self._orders[trade.symbol]])
+            left = trade.amount
+            for order in self._orders[trade.symbol]:
+                left -= order.filled_value
+            return None, left
         limit = (trade.price * LIMIT_SLACK).quantize(CENT, ROUND_UP)
         return limit, self._shares_left(trade) * limit
 
@@ -145,9 +148,6 @@ class Execution:
                 limit,
             )
         )
-
-    def _is_batch_full(self) -> bool:
-        return len(self._batch) >= self.manager.broker.batch_size
 
     def _send_batch(self) -> list[OrderRecord]:
         batch, self._batch = self._batch, []

@@ -162,14 +162,12 @@ class OrderManager:
             order.fee,
         )
         # A day order fills in its own session, however late the bot hears of it.
-        at = order.filled_at if was_abandoned and order.filled_at else record.sent_at
-        day = self._today if at == self.now else local_day(at)
-        at = self.now if day == self._today and not (was_abandoned and order.filled_at) else at
-        name, symbol, day = (
-            f"{record.client_id}@{order.filled_quantity!s}",
-            record.symbol,
-            max(day, first_open),
-        )
+        late = order.filled_at if was_abandoned else None
+        at, day = late or record.sent_at, self._today
+        if at != self.now:
+            day = local_day(at)
+            at, day = self.now if day == self._today and not late else at, max(day, first_open)
+        name, symbol = f"{record.client_id}@{order.filled_quantity!s}", record.symbol
         shares, cash = (gained, -value - fee) if record.side == "buy" else (-gained, value - fee)
         self.just_filled.add(symbol)
         self.books.add([Entry(record.account, record.portfolio, day, "trade", symbol, shares, cash, name)])

@@ -88,9 +88,7 @@ class Planner:
         known = (
             portfolio.closes | portfolio.prices | {symbol: float(price) for symbol, price in prices.items()}
         )
-        values = {
-            symbol: float(held) * known.get(symbol, 0.0) for symbol, held in sorted(self.holdings.items())
-        }
+        values = {s: float(self.holdings[s]) * known.get(s, 0.0) for s in sorted(self.holdings)}
         capital, surplus, entries = self._capital(run, sum(values.values()), is_first)
         if run.kind == "flatten":  # selling all of a holding needs no quote
             prices = {symbol: Decimal(f"{known.get(symbol, 0):.8g}") for symbol in self.holdings} | prices

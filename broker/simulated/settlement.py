@@ -173,8 +173,11 @@ class Settlement:
 
     def _held_into(self, symbol: str, day: date) -> Decimal:
         """The position before that day's trades, in today's shares."""
-        later = (trade.shares for trade in self._trades.get(symbol, ()) if trade.day >= day)
-        return max(self._account.positions.get(symbol, ZERO) - sum(later, ZERO), ZERO)
+        held = self._account.positions.get(symbol, ZERO)
+        for trade in self._trades.get(symbol, ()):
+            if trade.day >= day:
+                held -= trade.shares
+        return max(held, ZERO)
 
     def _dividends_owed(
         self, symbols: set[str], after: date, through: date, payments: Sequence[Payment]
