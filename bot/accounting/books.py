@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from copy import copy
 from datetime import date, timedelta
 from decimal import Decimal
 from functools import cache
@@ -28,9 +27,11 @@ def window_start(last_close: date) -> date:
 class Books:
     """Entries that are added count at once, and reach the journal with the next commit."""
 
-    def __init__(self, journal: Journal, account: str) -> None:
+    def __init__(self, journal: Journal, account: str, balances: dict[str, Balance] | None = None) -> None:
         self.journal, self.account = journal, account
-        self.balances: dict[str, Balance] = defaultdict(Balance, journal.balances(account))
+        self.balances: dict[str, Balance] = defaultdict(
+            Balance, journal.balances(account) if balances is None else balances
+        )
         self._unsaved: list[Entry] = []
         self._inherited = 0  # how many of those a draft began with
         self._read: dict[date, list[Entry]] = {}  # the journal's entries since those days
@@ -53,8 +54,10 @@ class Books:
 
     def draft(self) -> "Books":
         """A copy to work out further entries on."""
-        draft = copy(self)
-        draft.balances = defaultdict(Balance, {owner: held.copy() for owner, held in self.balances.items()})
+        draft = Books(
+            self.journal, self.account, {owner: held.copy() for owner, held in self.balances.items()}
+        )
+        draft._read = self._read
         draft._unsaved, draft._inherited = list(self._unsaved), len(self._unsaved)
         return draft
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import date, timedelta
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -83,7 +83,13 @@ class _Past:
 
     @cached_property
     def _names(self) -> pd.Index:
-        return pd.Index(np.array(self._symbols, object), object, copy=False)
+        return _index_of(tuple(self._symbols)).view()
+
+
+@lru_cache(maxsize=8)
+def _index_of(symbols: tuple[str, ...]) -> pd.Index:
+    """An index cannot be changed, and the members seldom do."""
+    return pd.Index(symbols, object)
 
 
 def _at_own_level(market: Market, name: str, as_of: date, sessions: int, columns: np.ndarray) -> np.ndarray:

@@ -33,8 +33,7 @@ def guard_buys(
     stop = market.rows_through(as_of)
     closes = market.close[stop - 1].tolist()
     recent = market.volume[max(stop - VOLUME_SESSIONS, 0) : stop]
-    # Zero on every day means that the source reports no volume, not that nothing trades.
-    volumes = (np.fmax(recent, 0).sum(axis=0) / np.maximum((recent >= 0).sum(axis=0), 1)).tolist()
+    last_volumes = recent[-1].tolist() if stop else []
     allowed, notes = [], {}
     for trade in trades:
         if trade.side == "buy":
@@ -42,18 +41,29 @@ def guard_buys(
             if column is None or not closes[column] > 0:
                 notes[trade.symbol] = f"not bought: the data has no close for {as_of}"
                 continue
-            close, limit = closes[column], MAX_VOLUME_SHARE * volumes[column] * closes[column]
+            close, amount = closes[column], float(trade.amount)
             gap = abs(price / close - 1)
             if gap > MAX_PRICE_GAP and not _is_explained(price / close, trade.symbol, market, as_of, actions):
                 notes[trade.symbol] = f"not bought: {money(price)} is {percent(gap)} from the last close"
                 continue
-            if 0 < limit < float(trade.amount):
+            # Most buys would be small enough if nothing had traded but on the last day.
+            is_small = amount <= MAX_VOLUME_SHARE * last_volumes[column] / VOLUME_SESSIONS * close
+            if (
+                not is_small
+                and 0 < (limit := MAX_VOLUME_SHARE * _mean_volume(recent[:, column]) * close) < amount
+            ):
                 notes[trade.symbol] = f"buy cut to {money(limit)}, a tenth of the daily volume"
                 trade = shrink(trade, Decimal(limit))
                 if trade.amount < MIN_BUY:
                     continue
         allowed.append(trade)
     return allowed, notes
+
+
+def _mean_volume(volumes: np.ndarray) -> float:
+    """Zero on every day means that the source reports no volume, not that nothing trades."""
+    reported = [volume for volume in volumes.tolist() if volume >= 0]
+    return sum(reported) / max(len(reported), 1)
 
 
 def _is_explained(

@@ -118,7 +118,9 @@ class Tick:
         )
 
     def commit(self, *records: Record) -> None:
-        self.portfolio = next((record for record in records if isinstance(record, Portfolio)), self.portfolio)
+        for record in records:
+            if isinstance(record, Portfolio):
+                self.portfolio = record
         self.books.commit(*records)
 
     def new_run(

@@ -63,7 +63,7 @@ class SimulatedBroker:
     ) -> None:
         self.fee_rate, self.can = terms.cost_bps / 10_000, terms.can
         self._market, self._now, self._terms, self._id, self._store = market, now, terms, account_id, store
-        closed = self._last_close(now())
+        closed, _ = self._around(now())
         new = SimulatedAccount(cash, {}, {}, closed, closed, self._next_session(closed), {}, {}, [])
         self._state, orders, self._payments = load_account(store, account_id) or (new, [], [])
         self._orders = {order.id: order for order in orders}
@@ -79,7 +79,7 @@ class SimulatedBroker:
 
     def clock(self) -> Clock:
         now = self._now()
-        return Clock(now, self._open_session(now) is not None)
+        return Clock(now, self._around(now)[1] is not None)
 
     def sessions(self, start: date, end: date) -> list[Session]:
         return self._market.sessions(start, end)
@@ -175,11 +175,12 @@ class SimulatedBroker:
         insort(self._payments, payment, key=PAID_ON)
         save_account(self._store, self._id, self._state, [payment])
 
-    def _last_close(self, now: datetime) -> date:
-        return next(s.day for s in reversed(self._recent_sessions(now)) if s.close <= now)
-
-    def _recent_sessions(self, now: datetime) -> list[Session]:
-        return self.sessions(now.date() - 2 * WEEK, now.date())
+    def _around(self, now: datetime) -> tuple[date, Session | None]:
+        """The last close, and the session that is open."""
+        *_, before, last = self.sessions((today := now.date()) - 2 * WEEK, today)
+        if last.close <= now:
+            return last.day, None
+        return before.day, last if last.open <= now else None
 
     def _next_session(self, day: date) -> date:
         return self.sessions(day + DAY, day + 2 * WEEK)[0].day
@@ -197,9 +198,6 @@ class SimulatedBroker:
         paid = self._payments[bisect_left(self._payments, since, key=PAID_ON) :]
         return Settlement(state, self._market, self._terms, orders).run(now, through, since, paid)
 
-    def _open_session(self, now: datetime) -> Session | None:
-        return next((s for s in self._recent_sessions(now)[-2:] if s.open <= now < s.close), None)
-
     def _price(self, symbol: str) -> Decimal | None:
         return self._quotes.get(symbol) or self.prices([symbol]).get(symbol)
 
@@ -212,7 +210,7 @@ class SimulatedBroker:
         now = self._now()
         if now == self._seen:
             return now
-        closed, self._session = self._last_close(now), self._open_session(now)
+        closed, self._session = self._around(now)
         settling = self._seen is None or closed > self._state.settled
         payments = self._settle(now, closed) if settling else []
         payments += deposit(self._state, self._terms, self._session.day) if self._session else []

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from zoneinfo import ZoneInfo
 
@@ -37,6 +37,7 @@ def last_day() -> date:
     return date(date.today().year + YEARS_AHEAD, 12, 31)
 
 
+@lru_cache
 def last_completed(now: datetime) -> date:
     """The latest session that had closed by `now`."""
     index = bisect_right(_days(), local_day(now)) - 1

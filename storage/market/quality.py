@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from storage.wording import some
 WEEK, MONTH, YEAR = 5, 23, 252  # sessions; MONTH covers the time since a monthly decision
 JUMP = 0.3
 MOST_FAILING = 0.1
+SCREENED_AT_ONCE = 64  # rows, to keep scratch memory small
+_SCREENED = WeakKeyDictionary[Market, np.ndarray]()
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,10 @@ def check(market: Market, symbols: Sequence[str], as_of: date) -> Quality:
         why = f"the data has no bar{whose} on {as_of}{ends}"
         return Quality([], dict.fromkeys(symbols, f"no bar on {as_of}"), {}, why)
 
-    picked = np.array([columns[s] for s in (*symbols, BENCHMARK) if s in columns], dtype=int)
-    faults, fresh, oddities = _findings(market, as_of, picked)
+    eventful = set(np.flatnonzero(_eventful(market)[max(stop - MONTH - 1, 0) : stop].any(axis=0)).tolist())
+    doubtful = [columns[s] for s in (*symbols, BENCHMARK) if columns.get(s) in eventful]
+    recent = _Recent(market, as_of, doubtful) if doubtful else None
+    (faults, fresh), oddities = (recent.faults(), recent.oddities()) if recent else (({}, set()), {})
     bad, failing = {}, []
     for symbol in symbols:
         column = columns.get(symbol)
@@ -60,37 +65,40 @@ def check(market: Market, symbols: Sequence[str], as_of: date) -> Quality:
     return Quality(sound, bad, warnings, defer)
 
 
-def _findings(
-    market: Market, as_of: date, columns: np.ndarray
-) -> tuple[dict[int, str], set[int], dict[int, str]]:
-    """Faults, the fresh ones, and oddities. Most columns have a bar each day, and move a little on each."""
-    close, adjusted = (market.as_seen(name, as_of, MONTH + 1, columns) for name in ("close", "adj_close"))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        calm = (np.abs(adjusted[1:] / adjusted[:-1] - 1) <= JUMP).all(axis=0)
-    priced = (np.minimum(close, adjusted) > 0) & np.isfinite(close + adjusted)
-    week = close[-WEEK - 1 :]
-    flat = (week == week[-1]).all(axis=0) & (len(week) > WEEK)
-    if not len(odd := np.flatnonzero(flat | ~(calm & priced.all(axis=0)))):
-        return {}, set(), {}
-    recent = _Recent(market, as_of, columns[odd], adjusted[:, odd], priced[:, odd], flat[odd])
-    return *recent.faults(), recent.oddities()
+def _eventful(market: Market) -> np.ndarray:
+    """By row and column, whether the bar could give `_Recent` anything to find. Few do."""
+    if market not in _SCREENED:
+        close, adjusted, found = market.close, market.adj_close, np.ones(market.close.shape, bool)
+        for first in range(WEEK, len(found), SCREENED_AT_ONCE):
+            stop = min(first + SCREENED_AT_ONCE, len(found))
+            now, before, week_ago = (slice(first - back, stop - back) for back in (0, 1, WEEK))
+            with np.errstate(divide="ignore", invalid="ignore"):
+                calm = np.abs(adjusted[now] / adjusted[before] - 1) <= JUMP
+            moving = (close[now] != close[before]) | (close[now] != close[week_ago])
+            found[now] = ~(calm & moving & _is_priced(close[now], adjusted[now]))
+        for bar in market.unconfirmed:  # it looked otherwise then
+            if bar.symbol in market.columns:
+                found[market.rows_through(bar.day) - 1, market.columns[bar.symbol]] = True
+        _SCREENED[market] = found
+    return _SCREENED[market]
+
+
+def _is_priced(close: np.ndarray, adjusted: np.ndarray) -> np.ndarray:
+    return (close > 0) & (adjusted > 0) & np.isfinite(close + adjusted)
 
 
 class _Recent:
     """The last month of some columns. Findings are keyed by the market's column."""
 
-    def __init__(
-        self,
-        market: Market,
-        as_of: date,
-        picked: np.ndarray,
-        adjusted: np.ndarray,
-        priced: np.ndarray,
-        flat: np.ndarray,
-    ) -> None:
-        self.market, self.columns = market, picked.tolist()
-        self.adjusted, self.priced, self.flat = adjusted, priced, flat
+    def __init__(self, market: Market, as_of: date, columns: list[int]) -> None:
+        picked = np.array(columns, dtype=int)
+        self.market, self.columns = market, columns
         self.days = market.days[: market.rows_through(as_of)][-MONTH - 1 :]
+        self.close = market.as_seen("close", as_of, MONTH + 1, picked)
+        self.adjusted = market.as_seen("adj_close", as_of, MONTH + 1, picked)
+        self.priced = _is_priced(self.close, self.adjusted)
+        week = self.close[-WEEK - 1 :]
+        self.flat = (week == week[-1]).all(axis=0) & (len(week) > WEEK)
         self.untraded = (market.as_seen("volume", as_of, WEEK, picked) == 0).all(axis=0)
         # A mutual fund never reports a trade.
         self.untraded[self.untraded] = (market.as_seen("volume", as_of, YEAR, picked[self.untraded]) > 0).any(
