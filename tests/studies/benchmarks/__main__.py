@@ -8,12 +8,23 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tests.studies.benchmarks.features import time_features
 from tests.studies.benchmarks.timing import print_table, rounds, speed
 
 HERE = Path(__file__).parent
 SCRIPTS = HERE / "scripts"
 AGAIN, TREND = SCRIPTS / "again.py", f"{SCRIPTS}/trend.py:Trend"
-TABLES = ("engine", "trend", "portfolios", "record", "commands", "before", "research", "baselines")
+TABLES = (
+    "engine",
+    "trend",
+    "portfolios",
+    "record",
+    "features",
+    "commands",
+    "before",
+    "research",
+    "baselines",
+)
 TEN_YEARS, TEN_STOCKS = "2015-01-01 2024-12-31", "AAPL,MSFT,JPM,XOM,JNJ,PG,KO,WMT,HD,CAT"
 DECADE, YEAR = "--start 2015-01-01 --end 2024-12-31", "--start 2024-01-01 --end 2024-12-31"
 QUARTER = "--start 2024-10-01 --end 2024-12-31"
@@ -46,6 +57,8 @@ COMMANDS = {
     "`status`": "kellybot status",
     "`history`": "kellybot history",
     "`explain`": "kellybot explain SYN001",
+    "`dashboard`": "kellybot dashboard",
+    "`deposit`": "kellybot deposit 100",
     "`compare`": "kellybot compare",
     "`export`": "kellybot export records",
     "`backup`": "kellybot backup copy.db",
@@ -57,7 +70,7 @@ COMMANDS = {
 }
 LONG_RECORD = {
     "`status`": "kellybot status",
-    "the dashboard": f"{sys.executable} {SCRIPTS}/dashboard.py",
+    "the dashboard": "kellybot dashboard",
     "`history --last 20`": "kellybot history --last 20",
     "`export`": "kellybot export records",
     "`rebalance --force`": "kellybot rebalance --now 2024-12-31 --force",
@@ -165,7 +178,7 @@ def time_against(checkout, folder, repeat):
     titles = [
         title
         for title, command in (COMMANDS | UNSIZED).items()
-        if not re.search("walk-forward|init", command)
+        if not re.search("walk-forward|init|dashboard|deposit", command)
     ]
     commands = [
         f"env PYTHONPATH={root} KELLYBOT_HOME={side} "
@@ -235,6 +248,8 @@ def main():
             time_portfolios(markets, repeat)
         if "record" in wanted:
             time_long_record(smallest, repeat)
+        if "features" in wanted:
+            time_features(markets, 1)
         if "commands" in wanted:
             time_commands(markets, repeat)
         if "before" in wanted and options.before:
