@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # notices explain selections without loading pandas
 class Unbuilt(NamedTuple):
     """A table of bars that has not been read yet."""
 
+    symbols: Sequence[str]
     frame: Callable[[], pd.DataFrame]
     columns: Callable[[np.ndarray], np.ndarray]  # the values of the stocks at these places alone
 
@@ -80,7 +81,8 @@ class MarketView:
 
     @property
     def symbols(self) -> list[str]:
-        return self.adj_close.columns.tolist() or self.close.columns.tolist()  # `lookback` may leave one out
+        table = vars(self)["close"]
+        return list(table.symbols) if isinstance(table, Unbuilt) else table.columns.tolist()
 
     def take(self, name: str, places: np.ndarray) -> np.ndarray:
         """A new array of one of the six frames' columns at `places`. It builds no others."""

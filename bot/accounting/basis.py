@@ -39,18 +39,17 @@ def take_anchors(market: Market, symbols: Iterable[str], day: date) -> dict[str,
 
 def rescaled_by(market: Market, column: int, anchor: Anchor) -> float:
     """What the vendor has divided the anchor's closes by since they were taken."""
-    rows = {market.rows_through(day) - 1: (day, close) for day, close in anchor.items()}
     ratios = [
         close / now
-        for row, (day, close) in rows.items()
-        if row >= 0 and market.days[row] == day and (now := market.close.item(row, column)) > 0
+        for day, close in anchor.items()
+        if (row := market.rows.get(day)) is not None and (now := market.close.item(row, column)) > 0
     ]
     ratio = median(ratios) if len(ratios) % 2 else min(ratios, key=lambda r: abs(log(r)), default=1.0)
     return ratio if abs(ratio - 1) > SAME else 1.0
 
 
 def listed_splits(market: Market, column: int, after: date) -> list[Split]:
-    return [s for s in market.splits if s.day > after and market.columns.get(s.symbol) == column]
+    return [split for split in market.splits_by_column.get(column, ()) if split.day > after]
 
 
 def step_at(market: Market, column: int, day: date) -> float | None:

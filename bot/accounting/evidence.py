@@ -111,20 +111,22 @@ class Evidence:
         earlier: Sequence[CorporateAction],
     ) -> list[CorporateAction]:
         """One symbol's actions, from what the broker lists now and what was confirmed before."""
+        vendors, renames = self._vendors_splits(symbol), self._known_renames(symbol)
+        if not (listed or earlier or vendors or renames):
+            return self._unlisted(symbol, anchor, [])
         if anchor and symbol in self._newly_anchored:  # its scale has in it what came before the purchase
             earlier = [
                 a for a in earlier if not a.ratio or a.day <= max(anchor) or self._was_held(symbol, a.day)
             ]
         found = [action for action in earlier if action.day < self._start or action.kind == "booked"]
         recent = [replace(action, adjustment=None) for action in earlier if action not in found]
-        vendors = self._vendors_splits(symbol)
         guesses = [a for a in recent if a.kind in ("split", "delisting") and a not in (*listed, *vendors)]
         others, known = {*listed, *vendors, *earlier}, {action.key for action in recent}
         # The best source speaks first, and a later one cannot tell the same event again.
         for candidates in (
             listed,
             [action for action in recent if action.kind not in ("split", "delisting")],
-            [*vendors, *self._known_renames(symbol)],
+            [*vendors, *renames],
             guesses,
         ):
             for action in sorted(candidates, key=lambda a: (a.day, self._misfit(a, anchor, found))):
@@ -235,6 +237,8 @@ class Evidence:
             return []
         column = market.columns[symbol]
         factor = self._unexplained(column, anchor, found)
+        if factor == 1 and close[0] == self._as_of:
+            return []
         ended = delisting(market, symbol, (close[0], close[1] * factor), self._as_of)
         if ended and symbol in self._positions and not self._is_trading(symbol):
             return [replace(ended, day=max(ended.day, self._start))]
@@ -278,6 +282,8 @@ class Evidence:
     def _unexplained(self, column: int, anchor: Anchor | None, found: list[CorporateAction]) -> float:
         """The part of the vendor's rescaling that the actions found do not account for."""
         assert self._market
+        if not found:
+            return basis.rescaled_by(self._market, column, anchor or {})
         return float(basis.price_factors(self._market, column, anchor, found)[-1])
 
     def _first_factor(
@@ -314,7 +320,8 @@ class Evidence:
 
     def _known_renames(self, symbol: str) -> list[CorporateAction]:
         """The broker's shares have turned up under another of the company's tickers."""
-        names = (self._market.tickers if self._market else KNOWN).names(symbol)
+        if len(names := (self._market.tickers if self._market else KNOWN).names(symbol)) == 1:
+            return []
         gone = [change.day for change in self._changes(symbol, self._start) if change.shares < 0]
         return [
             CorporateAction(symbol, max(gone), "rename", ZERO, name, Decimal(1))
@@ -327,8 +334,8 @@ class Evidence:
         if market is None or symbol not in market.columns:
             return None
         closes = market.close[: market.rows_through(self._as_of), market.columns[symbol]]
-        rows = np.flatnonzero(closes > 0)
-        return (market.days[rows[-1]], float(closes[rows[-1]])) if len(rows) else None
+        row = next((row for row in reversed(range(len(closes))) if closes.item(row) > 0), None)
+        return None if row is None else (market.days[row], closes.item(row))
 
     def _changes(self, symbol: str, day: date) -> list[Entry]:
         """What the broker's quantity did by itself, from shortly before `day`."""

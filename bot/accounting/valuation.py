@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from bot.accounting.basis import Anchor, price_factors
+from bot.accounting.basis import Anchor, price_factors, rescaled_by
 from broker.base import ZERO, CorporateAction
 from storage.ledger.records import Balance, Entry, Equity, Portfolio
 from storage.market.adjust import dividend_yields
@@ -156,9 +156,11 @@ class _Span:
             earlier = market.close[:first, self._columns[place]]
             closes[0, place] = np.append(np.nan, earlier[earlier > 0])[-1]
         closes = np.array(forward_fill(closes))
-        converted = anchors.keys() | {action.symbol for action in actions if action.ratio}
-        for place, symbol in enumerate(self.symbols):
-            if symbol in converted and (column := int(self._columns[place])) >= 0:
+        acted = {action.symbol for action in actions if action.ratio}
+        for place, (symbol, column) in enumerate(zip(self.symbols, self._columns.tolist(), strict=True)):
+            if column >= 0 and (
+                symbol in acted or (symbol in anchors and rescaled_by(market, column, anchors[symbol]) != 1)
+            ):
                 own = [action for action in actions if action.symbol == symbol]
                 closes[:, place] *= price_factors(market, column, anchors.get(symbol), own)[first - 1 : stop]
         return closes

@@ -36,7 +36,9 @@ def build_view(
     fields: dict[str, Any] = {}
     for name in FIELDS:
         sessions = min(lookback.get(name, history), history)
-        fields[name] = Unbuilt(partial(past.bars, name, sessions), partial(past.table, name, sessions))
+        fields[name] = Unbuilt(
+            symbols, partial(past.bars, name, sessions), partial(past.table, name, sessions)
+        )
     fields |= {"caps": past.caps, "sectors": past.sectors, "factors": past.factors}
     fields |= {name: UNREAD for name, sessions in lookback.items() if sessions == 0 and name in fields}
     return MarketView(as_of, trade_date, benchmark=past.benchmark, **fields)

@@ -1,7 +1,6 @@
 """Market data as the simulator's prices, dividends and corporate actions."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -27,7 +26,7 @@ from strategies.series import YEAR, forward_fill
 
 RESCALED_WITHIN = 5  # sessions from a split
 READ_AHEAD = 64  # sessions whose dividends are read from the prices at once
-Dividends = dict[int, list[tuple[int, float]]]  # by row of the market: columns, and amounts per share
+Dividends = dict[int, list[tuple[str, float]]]  # by row of the market: symbols, and amounts per share
 INATTENTIVE = replace(DEPENDABLE, pay_dividends=False, apply_actions=False)
 
 
@@ -105,14 +104,11 @@ class SimulatedMarket:
         found: dict[str, dict[date, float]] = {
             s: {} for s in (market.columns.keys() & symbols) - market.failed
         }
-        names = defaultdict(list)  # by column: a company may be held under two tickers
-        for symbol in found:
-            names[market.columns[symbol]].append(symbol)
         for row in range(first, stop):
             if row not in self._dividends:
                 self._dividends |= _dividends_by_row(market, row, min(row + READ_AHEAD, len(market.days)))
-            for column, amount in self._dividends[row]:
-                for symbol in names.get(column, ()):
+            for symbol, amount in self._dividends[row]:
+                if symbol in found:
                     found[symbol][market.days[row]] = amount
         return found
 
@@ -191,7 +187,10 @@ def _dividends_by_row(market: Market, first: int, stop: int) -> Dividends:
     for row, column, amount in zip(
         rows.tolist(), columns.tolist(), paid[rows, columns].tolist(), strict=True
     ):
-        found[first + row].append((column, amount))
+        names = market.tickers.names(market.symbols[column])  # a company may be held under any of its tickers
+        found[first + row] += [
+            (name, amount) for name in {market.symbols[column], *names} if market.columns[name] == column
+        ]
     return found
 
 

@@ -121,6 +121,10 @@ class Market:
         return self.dates.tolist()
 
     @cached_property
+    def rows(self) -> dict[date, int]:
+        return {day: row for row, day in enumerate(self.days)}
+
+    @cached_property
     def columns(self) -> dict[str, int]:
         """Column by symbol, under its former and later names too."""
         return self.tickers.positions(self.symbols)
@@ -164,11 +168,17 @@ class Market:
         return shares
 
     @cached_property
+    def splits_by_column(self) -> dict[int, list[Split]]:
+        found: dict[int, list[Split]] = {}
+        for split in self.splits:
+            if split.symbol in self.columns:
+                found.setdefault(self.columns[split.symbol], []).append(split)
+        return found
+
+    @cached_property
     def _split_table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rows = [
-            (s.day.toordinal(), self.columns[s.symbol], s.ratio)
-            for s in self.splits
-            if s.symbol in self.columns
+            (s.day.toordinal(), column, s.ratio) for column, own in self.splits_by_column.items() for s in own
         ]
         days, columns, ratios = np.reshape(rows, (-1, 3)).T
         return days, columns.astype(int), ratios

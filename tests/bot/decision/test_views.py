@@ -6,6 +6,7 @@ import pytest
 
 from bot.decision.decider import build_decider
 from bot.decision.views import build_view
+from bot.research.backtest import run_backtest
 from bot.settings import load_settings
 from storage.market.files.source import Files
 from storage.market.market import FIELDS, Split
@@ -21,6 +22,28 @@ def test_no_array_of_a_view_reaches_the_markets(market):
     pairs += [(view.benchmark.to_numpy(), market.adj_close), (view.close.index.to_numpy(), market.dates)]
     pairs += [(view.factors.to_numpy(), market.factors.to_numpy())]
     assert not any(np.may_share_memory(ours, theirs) for ours, theirs in pairs)
+
+
+def test_take_gives_a_frames_columns_and_builds_no_frame(market):
+    later = replace(market, splits=(Split("SYN003", NEXT, 4),))
+    view, places = build_view(later, ["SYN001", "SYN002", "SYN003"], AS_OF, NEXT, 100), np.array([2, 0])
+    assert view.symbols == ["SYN001", "SYN002", "SYN003"]
+    for name in FIELDS:
+        unbuilt = view.take(name, places)
+        assert not view.was_read(name)
+        assert np.array_equal(unbuilt, getattr(view, name)[["SYN003", "SYN001"]])
+        assert np.array_equal(unbuilt, view.take(name, places))
+
+
+def test_a_backtest_loads_spys_history_only_for_a_reader_of_the_regime(market):
+    source, asked = InMemory(market), []
+    load = source.load
+    source.load = lambda symbols, *rest: asked.append(symbols) or load(symbols, *rest)
+    settings = load_settings({"strategy": "equal", "universe": "SYN001", "data": "."})
+    result = run_backtest(settings, date(2024, 1, 2), date(2024, 3, 28), source=source)
+    assert asked == [["SPY", "SYN001"]]
+    assert {row["regime"] for row in result.summary()["rebalances"]} <= {"bull", "neutral", "bear"}
+    assert asked[1:] == [["SPY"]]
 
 
 def test_factors_wait_for_their_publication(market):

@@ -66,7 +66,7 @@ class Walk:
 
     def by_hand(self):
         """The user trades only while the bot has nothing open or in flight, as cash and shares allow."""
-        alpaca, pick, account = self.alpaca, self.random, self.rig.ledger.accounts()[-1]
+        alpaca, pick, account = self.alpaca, self.random, next(iter(self.rig.ledger.accounts()), None)
         if (
             pick.random() > 0.3
             or not alpaca.is_open

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from bot.decision.universe import LARGE_50
+from storage.market import quality
+from storage.market.adjust import dividend_yields
 from storage.market.files.source import Files
 from storage.market.market import FIELDS, Fault, Split
 from storage.market.quality import check
@@ -26,6 +28,32 @@ def scale(market, rows, columns, factor):
 def test_good_data_passes_in_the_order_asked(market):
     report = check(market, STOCKS[::-1], AS_OF)
     assert (report.sound, report.bad, report.warnings, report.defer) == (STOCKS[::-1], {}, {}, None)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_screen_hides_nothing_from_the_gate(market, seed, monkeypatch):
+    pick = np.random.default_rng(seed)
+    for row, column, length in pick.integers([0, 0, 1], [len(market.days), 21, 9], (25, 3)):
+        rows, factor = slice(row, row + length), pick.choice([np.nan, 0, 0.6, 1.5, 1])
+        scale(market, rows, column, factor)
+        if factor == 1:
+            market.close[rows, column], market.volume[rows, column] = (
+                market.close[row, column],
+                pick.integers(2),
+            )
+    screened = [check(market, STOCKS, day) for day in market.days]
+    monkeypatch.setattr(quality, "_eventful", lambda market: np.ones(market.close.shape, bool))
+    assert screened == [check(market, STOCKS, day) for day in market.days]
+    assert any(report.bad for report in screened) and any(report.warnings for report in screened)
+
+
+@pytest.mark.parametrize("decimals", [2, 12])
+def test_dividends_are_the_same_however_many_sessions_are_read_at_once(market, decimals):
+    market.adj_close[:] = market.adj_close.round(decimals)
+    rows = range(1, len(market.days))
+    whole = dividend_yields(market, slice(1, len(market.days)))
+    assert np.array_equal(whole, np.vstack([dividend_yields(market, slice(row, row + 1)) for row in rows]))
+    assert 0 < np.count_nonzero(whole) <= 2 * len(market.symbols)  # each pays at most once a quarter
 
 
 def test_each_kind_of_bad_symbol_is_named(market):
