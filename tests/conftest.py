@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import sys
 from dataclasses import dataclass
@@ -81,4 +82,9 @@ def cli(capsys, monkeypatch):
             main()
         return Outcome(stop.value.code or 0, *capsys.readouterr())
 
-    return run
+    handlers = logging.root.handlers[:]
+    yield run
+    # A command's log goes to this test's captured stream, which later tests would find closed.
+    logging.root.handlers[:] = handlers
+    for package in ("bot", "broker", "storage"):
+        logging.getLogger(package).setLevel(logging.NOTSET)

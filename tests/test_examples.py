@@ -89,6 +89,7 @@ def test_every_example_is_tested_and_in_the_manual():
     assert re.search(r"```python\n(.*?)```", manual, re.S)[1] in (EXAMPLES / "trend.py").read_text()
 
 
+@pytest.mark.slow
 def test_the_notebook_goes_from_a_frame_to_a_report(tmp_path, monkeypatch):
     notebook = nbformat.read(EXAMPLES / "notebook.ipynb", 4)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]

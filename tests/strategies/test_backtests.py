@@ -79,6 +79,7 @@ def test_kmeans_picture_marks_the_cluster_held_also_in_a_blend(market):
         assert text.endswith(f"target {targets[symbol]:.1%}")
 
 
+@pytest.mark.slow
 def test_replicate_matches_its_published_year(real_data):
     result = backtest(real_market(real_data), "replicate", date(2010, 1, 1), date(2010, 12, 31))
     assert 15 <= np.mean([len(part.weights) for part in parts(result)]) <= 22

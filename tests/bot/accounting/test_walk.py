@@ -328,7 +328,7 @@ class Walk:
         return worst
 
 
-@pytest.mark.parametrize("kind", [SimulatorRig, AlpacaRig, SharedRig])
+@pytest.mark.parametrize("kind", [SimulatorRig, AlpacaRig, pytest.param(SharedRig, marks=pytest.mark.slow)])
 def test_once_all_is_corrected_and_listed_the_record_is_the_truth(kind, tmp_path):
     events, worst = Counter(), 0
     for seed in count(int(os.environ.get("WALK_SEED", 0))):

@@ -36,6 +36,7 @@ def systemd(monkeypatch):
         yield lambda: listener.recv(4096).decode()
 
 
+@pytest.mark.slow
 def test_it_trades_reports_and_obeys_commands(cli, alpaca, slack, systemd, monkeypatch):
     with Daemon(KELLYBOT_HEARTBEAT_URL=slack.url, TZ="Asia/Tokyo") as daemon:
         assert systemd() == "READY=1"

@@ -126,7 +126,7 @@ class Walk:
         assert all(alpaca.positions.get(s, 0) >= quantity for s, quantity in self.mine.items()), "the user's"
 
 
-@pytest.mark.parametrize("kind", [AlpacaRig, SharedRig])
+@pytest.mark.parametrize("kind", [AlpacaRig, pytest.param(SharedRig, marks=pytest.mark.slow)])
 def test_no_duplicate_no_short_no_margin_and_the_ledger_equals_the_broker(kind, tmp_path):
     market = steady_market({**PRICES, "SPY": 500})
     faults = crashes = orders = months = 0
