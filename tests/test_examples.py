@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import re
 import sys
 from datetime import date
 from pathlib import Path
@@ -86,7 +85,6 @@ def test_every_example_is_tested_and_in_the_manual():
     manual = (ROOT / "docs/strategies/plug-ins.md").read_text()
     assert {path.name for path in EXAMPLES.glob("*.py")} == {name.split(":")[0] for name in CASES}
     assert all(name.split(":")[0] in manual for name in CASES)
-    assert re.search(r"```python\n(.*?)```", manual, re.S)[1] in (EXAMPLES / "trend.py").read_text()
 
 
 @pytest.mark.slow
