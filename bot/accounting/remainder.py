@@ -41,12 +41,18 @@ def pass_on(books: Books, new: Sequence[Entry], main: str, takes_all: bool, pric
             then[entry.portfolio].add(entry)
         change = sum((entry.cash for entry in entries if entry.portfolio == USER), ZERO)
         spare, most = spare_cash(then[USER], price_of), max(then[main].cash, ZERO)
+        that_day = [entry for entry in books.entries(day) if entry.day == day and entry.portfolio == USER]
+        passed = -sum((entry.cash for entry in that_day if entry.kind == "transfer"), ZERO)
         if change < 0 and all(e.kind == "explained" for e in entries if e.portfolio == USER and e.cash < 0):
             # Cash that turns out to be a portfolio's own comes back only as far as it was passed on.
-            passed = (e.cash for e in books.entries(day, ["transfer"]) if (e.day, e.portfolio) == (day, main))
-            most = min(most, max(sum(passed, ZERO), ZERO))
+            most = min(most, max(passed, ZERO))
         freed = max(change, spare - spare_before, ZERO)  # covering a short sale frees what was set aside
-        amount = max(spare, min(change, ZERO), -most) if spare < 0 else min(spare, freed) * takes_all
+        if spare < 0:  # a day's spending is net of its income, whenever the bot happened to look
+            spent = min(sum((entry.cash for entry in that_day), passed), ZERO)
+            due = min(max(spent - passed, min(change, ZERO)), max(change, ZERO) * takes_all)
+            amount = max(spare, due, -most)
+        else:
+            amount = min(spare, freed) * takes_all
         draft.add(draft.transfer(main, day, amount))
         then[main].cash, then[USER].cash = then[main].cash + amount, then[USER].cash - amount
     return draft.added

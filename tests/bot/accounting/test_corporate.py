@@ -252,3 +252,16 @@ def test_the_simulator_pays_a_dividend_that_the_vendor_books_a_day_late(on_simul
     scale_prices(rig.market, "AAPL", 0.99, until="2024-03-12", fields=["adj_close"])
     rig.rebalance(on="2024-03-13 16:30")
     assert rig.cash == 50_500
+
+
+def test_an_unlisted_reverse_split_never_sells_the_users_shares(on_alpaca):
+    rig = on_alpaca()
+    rig.alpaca.set_position("AAPL", 1000)
+    rig.rebalance({"AAPL": 0.4})
+    rig.go_to("2024-04-01 09:00")
+    rig.alpaca.apply_split("AAPL", 0.125, adjust_quantity=True)
+    assert rig.orders(rig.rebalance(on="2024-04-01")) == []
+    assert (rig.positions, "frozen:AAPL" in rig.alerts) == ({"AAPL": 150}, True)
+    rescale_history(rig, "2024-04-01", 0.125)
+    assert rig.rebalance({"KO": 0.4}, on="2024-04-02", force=True).status == "done"
+    assert (rig.positions, rig.book.others) == ({"AAPL": 125, "KO": 800}, {"AAPL": 125})

@@ -39,6 +39,24 @@ def test_the_users_purchase_on_margin_is_theirs_to_repay(on_alpaca):
     assert rig.titles("info") == ["Your own trades or withdrawals have borrowed $95,000.00"]
 
 
+@pytest.mark.parametrize("amounts", [(2_000, -30_000), (-30_000, 2_000)])
+@pytest.mark.parametrize("looks_between", [False, True])
+def test_a_days_cash_counts_net_whenever_the_bot_looks(on_alpaca, amounts, looks_between):
+    rig = on_alpaca()
+    rig.rebalance({"AAPL": 1.0})
+    rig.go_to("2024-03-05")
+    rig.alpaca.trade("TSLA", 200)  # on a loan of 50,000
+    rig.rebalance(on="2024-03-05 17:00")
+    rig.rebalance({"AAPL": 0.5}, on="2024-04-01")
+    rig.go_to("2024-04-02")
+    rig.alpaca.deposit(amounts[0])
+    if looks_between:
+        rig.rebalance(on="2024-04-02 11:00")
+    rig.alpaca.deposit(amounts[1])
+    rig.rebalance(on="2024-04-02 17:00")
+    assert (rig.closes[-1].flow, rig.closes[-1].equity, rig.closes[-1].growth) == (-28_000, 72_000, 1)
+
+
 def test_the_proceeds_of_the_users_short_sale_are_never_capital(on_alpaca):
     rig = on_alpaca()
     rig.rebalance({"AAPL": 1.0})
