@@ -212,14 +212,14 @@ class Evidence:
             left = self._unexplained(column, anchor, found)
             return known or self._is_repriced(split.symbol, left, ratio, unquoted=False)
         # They run on as before, so the history must have been rescaled for this split.
-        with_it, without = (
-            _least_left(self._unexplained(column, anchor, found) / taken, later) for taken in (ratio, 1)
-        )
+        left = self._unexplained(column, anchor, found)
+        with_it, without = _least_left(left / ratio, later), _least_left(left, later)
+        doubled = [*later, *later[-1:]]  # the vendor may have applied the latest split twice
         if known:
-            return with_it <= SAME or without > SAME
+            return _least_left(left / ratio, doubled) <= SAME or without > SAME
         was_held = self._was_held(split.symbol, split.day)
         if with_it <= SAME:
-            is_better = was_held or without > SAME
+            is_better = was_held or _least_left(left, doubled) > SAME
         else:
             is_better = was_held and with_it < without - basis.CLEAR
         return is_better and self._is_repriced(split.symbol, ratio, ratio, unquoted=True)
