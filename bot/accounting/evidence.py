@@ -253,7 +253,9 @@ class Evidence:
         split = basis.inferred_split(market, symbol, ratio, trades, since, self._as_of, found)
         # A small change of basis cannot be told from a day's trading, and as no action it moves no return.
         is_clear = abs(log(ratio)) > basis.CLEAR and self._is_repriced(symbol, factor, ratio, unquoted=False)
-        for day in [change.day for change in self._changes(symbol, since)]:
+        keys = {action.key for action in found}
+        taken = {e.day for e in self._entries[symbol] if e.kind == "explained" and e.source in keys}
+        for day in sorted((change.day for change in self._changes(symbol, since)), key=taken.__contains__):
             if self._quantity_fits(applied := replace(split, day=min(max(day, since), split.day)), found):
                 return [applied]
         return [split] if is_clear else []

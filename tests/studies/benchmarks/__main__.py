@@ -249,7 +249,7 @@ def main():
         if "record" in wanted:
             time_long_record(smallest, repeat)
         if "features" in wanted:
-            time_features(markets, 1)
+            time_features({count: markets[count] for count in sorted(markets)[:2]}, 1)
         if "commands" in wanted:
             time_commands(markets, repeat)
         if "before" in wanted and options.before:
