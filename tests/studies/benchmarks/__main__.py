@@ -107,16 +107,17 @@ def time_engine(markets, peer, repeat):
         )
         # Untimed, and so also the run on which vectorbt compiles.
         folded, *_ = rounds([ours, f"{peer} {vectorbt}"], 1, **on(folder / "folded"))
-        a, b, floor = rounds([ours, f"{peer} {vectorbt}", f"{peer} {polars}"], repeat, **on(folder))
+        processes = [ours, f"{sys.executable} {api}", f"{peer} {vectorbt}", f"{peer} {polars}"]
+        a, script, b, floor = rounds(processes, repeat, **on(folder))
         gaps = (f"{_equity(timing) / _equity(b) - 1:+.3%}" for timing in (folded, a))
-        orders, memory = json.loads(a.output)["orders"], a.megabytes / b.megabytes
-        whole.append([stocks, f"{orders:,}", a, b, speed(a, b), f"{memory:.0%}", floor, *gaps])
+        orders = f"{json.loads(a.output)['orders']:,}"
+        whole.append([stocks, orders, b, a, speed(a, b), script, speed(script, b), floor, *gaps])
         again = [f"{sys.executable} {AGAIN} {api}", f"{peer} {AGAIN} {vectorbt}", f"{peer} {AGAIN} {polars}"]
         a, b, floor = rounds(again, repeat, self_timed=True)
         notebook.append([stocks, a, b, speed(a, b), floor])
     gaps = ["Equity gap", "With cash dividends"]
     print_table(
-        ["Stocks", "Orders", "Kellybot", "vectorbt", "Speed", "Memory", "polars-backtest", *gaps], whole
+        ["Stocks", "Orders", "vectorbt", "Command", "Speed", "API", "Speed", "polars-backtest", *gaps], whole
     )
     print_table(["Stocks", "Kellybot, again", "vectorbt, again", "Speed", "polars-backtest, again"], notebook)
 
