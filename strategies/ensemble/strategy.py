@@ -4,7 +4,6 @@ from typing import ClassVar
 
 from strategies.base import CLOSES_ONLY, Selection, Strategy
 from strategies.ensemble.features import FEATURES, Sample, build_sample, history_needed
-from strategies.ensemble.models import vote
 from strategies.ensemble.settings import EnsembleSettings
 from strategies.view import MarketView
 
@@ -26,6 +25,10 @@ class Ensemble(Strategy):
 
 def score(sample: Sample, settings: EnsembleSettings) -> Selection:
     """Each of today's rows with its probability, its features and the three votes."""
+    from strategies.ensemble.models import (
+        vote,  # a second of imports, and most of the daemon's jobs decide nothing
+    )
+
     rows = sample.today.to_numpy()
     votes = vote(sample.train.to_numpy(), sample.labels, rows, settings)
     symbols = sample.today.index.tolist()
