@@ -1,5 +1,6 @@
 """`kellybot run` and `health`. They import little, since the idle daemon holds all of it."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -24,6 +25,7 @@ def run(
 
     Example: kellybot run --dry-run
     """
+    gc.set_threshold(10_000)  # unlike other commands it never ends, so its garbage must not pile up
     run_daemon((roster.changed(dry_run=True) if dry_run else roster).chosen(portfolio))
 
 

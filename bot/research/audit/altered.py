@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cache
 from hashlib import sha256
 
 import numpy as np
@@ -123,3 +124,16 @@ def _draw(name: str) -> int:
 def _rescaled(market: Market, factors: np.ndarray) -> Market:
     """Each column's prices times its factor, as a split would leave them."""
     return market.with_tables(lambda name: getattr(market, name) * factors ** (-1 if name == "volume" else 1))
+
+
+class LoadedOnce:
+    """A source that answers a repeated load from memory, as each alteration begins with the same one."""
+
+    def __init__(self, source: Source) -> None:
+        self.membership, self.latest_prices = source.membership, source.latest_prices
+        self._load = cache(source.load)
+
+    def load(
+        self, symbols: Collection[str] | None, start: date, end: date, extras: Collection[str] = ()
+    ) -> Market:
+        return self._load(None if symbols is None else tuple(symbols), start, end, frozenset(extras))

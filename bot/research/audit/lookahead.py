@@ -11,7 +11,7 @@ from bot.decision.decider import Decider, Past, build_decider
 from bot.decision.loader import MarketLoader
 from bot.decision.signals import Signals
 from bot.errors import UsageError
-from bot.research.audit.altered import AlteredFuture, OtherLevels, altered_signals
+from bot.research.audit.altered import AlteredFuture, LoadedOnce, OtherLevels, altered_signals
 from bot.research.audit.watch import Reads, watching
 from bot.settings import Settings
 from bot.trading import schedule
@@ -57,7 +57,9 @@ def check_lookahead(
     remembers = any(allocation.strategy.uses_previous for allocation in allocations)
     tested, failures, uses_levels, members = [], [], False, set()
     for index in _spread(len(rebalances), count):
-        probe = Probe(settings, source, decider.loader.signals, [rebalances[index]], market.days[-1], reads)
+        probe = Probe(
+            settings, LoadedOnce(source), decider.loader.signals, [rebalances[index]], market.days[-1], reads
+        )
         with_memory = replace(probe, steps=rebalances[max(index - 1, 0) : index + 1])
         try:
             truth = [] if remembers else probe.decide()
@@ -129,7 +131,7 @@ class Probe:
         return replace(self, source=AlteredFuture(self.source, self.as_of, removed), signals=signals).decide()
 
     def decide(self) -> list[Decision]:
-        """Nothing is kept from another call."""
+        """Nothing but the loaded data is kept from another call."""
         allocations, first = load_allocations(self.settings), self.steps[0][0]
         loader = MarketLoader(self.source, allocations, self.settings, (first, self.last))
         loader.signals = self.signals
