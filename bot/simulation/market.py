@@ -154,11 +154,8 @@ class SimulatedMarket:
         market = self._loader.market(through, closes, since=after)
         gaps = np.isnan(market.close[market.rows_through(after) : market.rows_through(through)]).any(axis=0)
         doubtful = (s for s in closes if s not in market.columns or gaps[market.columns[s]])
-        if not (
-            found := [
-                delisting(market, s, (closes[s].day, closes[s].price), through) for s in sorted(doubtful)
-            ]
-        ):
+        found = [delisting(market, s, (closes[s].day, closes[s].price), through) for s in sorted(doubtful)]
+        if not found:
             return []
         first = self.sessions(after + timedelta(days=1), after + calendar.LONGEST_CLOSURE)[0].day
         return [replace(action, day=max(action.day, first)) for action in found if action]
@@ -184,13 +181,10 @@ def _dividends_by_row(market: Market, first: int, stop: int) -> Dividends:
     paid *= forward_fill(market.close[first - 1 - lead : stop - 1])[lead:]
     found: Dividends = {row: [] for row in range(first, stop)}
     rows, columns = np.nonzero(paid > 0)
-    for row, column, amount in zip(
-        rows.tolist(), columns.tolist(), paid[rows, columns].tolist(), strict=True
-    ):
+    for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
         names = market.tickers.names(market.symbols[column])  # a company may be held under any of its tickers
-        found[first + row] += [
-            (name, amount) for name in {market.symbols[column], *names} if market.columns[name] == column
-        ]
+        own = (name for name in {market.symbols[column], *names} if market.columns[name] == column)
+        found[first + row] += [(name, paid.item(row, column)) for name in own]
     return found
 
 

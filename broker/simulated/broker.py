@@ -67,9 +67,8 @@ class SimulatedBroker:
         new = SimulatedAccount(cash, {}, {}, closed, closed, self._next_session(closed), {}, {}, [])
         self._state, orders, self._payments = load_account(store, account_id) or (new, [], [])
         self._orders = {order.id: order for order in orders}
-        self._anchored = min(
-            map(min, self._state.anchors.values()), default=date.max
-        )  # no later one is older
+        # Anchors that are taken from now on lie within the bars that are loaded for this day.
+        self._anchored = min(map(min, self._state.anchors.values()), default=date.max)
         self._seen: datetime | None = None  # the instant that the state is up to date for
         self._session: Session | None = None  # the one that is open at that instant
         self._lows: dict[str, float] = {}  # the holdings' recent lows, once a sale at that instant needs them
