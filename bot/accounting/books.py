@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from copy import copy
 from datetime import date, timedelta
 from decimal import Decimal
 from functools import cache
@@ -27,11 +28,9 @@ def window_start(last_close: date) -> date:
 class Books:
     """Entries that are added count at once, and reach the journal with the next commit."""
 
-    def __init__(self, journal: Journal, account: str, balances: dict[str, Balance] | None = None) -> None:
+    def __init__(self, journal: Journal, account: str) -> None:
         self.journal, self.account = journal, account
-        self.balances: dict[str, Balance] = defaultdict(
-            Balance, journal.balances(account) if balances is None else balances
-        )
+        self.balances: dict[str, Balance] = defaultdict(Balance, journal.balances(account))
         self._unsaved: list[Entry] = []
         self._inherited = 0  # how many of those a draft began with
         self._read: dict[date, list[Entry]] = {}  # the journal's entries since those days
@@ -47,17 +46,14 @@ class Books:
 
     def commit(self, *records: Record) -> None:
         """The records and the entries added since the last commit, all or none."""
-        if records or self._unsaved:
-            unsaved, self._unsaved = self._unsaved, []
-            self._read.clear()
-            self.journal.commit(*records, *unsaved)
+        unsaved, self._unsaved = self._unsaved, []
+        self._read.clear()
+        self.journal.commit(*records, *unsaved)
 
     def draft(self) -> "Books":
         """A copy to work out further entries on."""
-        draft = Books(
-            self.journal, self.account, {owner: held.copy() for owner, held in self.balances.items()}
-        )
-        draft._read = self._read
+        draft = copy(self)
+        draft.balances = defaultdict(Balance, {owner: held.copy() for owner, held in self.balances.items()})
         draft._unsaved, draft._inherited = list(self._unsaved), len(self._unsaved)
         return draft
 

@@ -213,11 +213,11 @@ class Evidence:
             return known or self._is_repriced(split.symbol, left, ratio, unquoted=False)
         # They run on as before, so the history must have been rescaled for this split.
         left = self._unexplained(column, anchor, found)
-        with_it, without = _least_left(left / ratio, later), _least_left(left, later)
+        without = _least_left(left, later)
         doubled = [*later, *later[-1:]]  # the vendor may have applied the latest split twice
         if known:
             return _least_left(left / ratio, doubled) <= SAME or without > SAME
-        was_held = self._was_held(split.symbol, split.day)
+        with_it, was_held = _least_left(left / ratio, later), self._was_held(split.symbol, split.day)
         if with_it <= SAME:
             is_better = was_held or _least_left(left, doubled) > SAME
         else:

@@ -66,15 +66,10 @@ def unjudged(view: MarketView, selection: Selection, history: int) -> dict[str, 
     """Stocks passed over with gaps in their history: dropping one would be a sale for want of data."""
     if selection.holding or history <= MAX_MISSING_BARS or len(view.adj_close) <= MAX_MISSING_BARS:
         return {}
-    gaps = [np.isnan(view.adj_close.to_numpy()[-GAP_WINDOW:])]
-    if (
-        selection.probabilities is not None
-        and not (volume := np.isnan(view.volume.to_numpy()[-GAP_WINDOW:])).all()
-    ):
-        gaps.append(volume)
-    if not any(map(np.count_nonzero, gaps)):
-        return {}
-    missing = np.max([table.sum(axis=0) for table in gaps], axis=0)
+    missing = np.isnan(view.adj_close.to_numpy()[-GAP_WINDOW:]).sum(axis=0)
+    if selection.probabilities is not None:
+        volume = np.isnan(view.volume.to_numpy()[-GAP_WINDOW:])
+        missing = np.maximum(missing, 0 if volume.all() else volume.sum(axis=0))
     judged = {*(selection.probabilities or selection.weights or ()), *selection.reasons}
     return {
         symbol: f"{count} of its last {GAP_WINDOW} bars are missing"

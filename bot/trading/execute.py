@@ -30,7 +30,7 @@ class Execution:
     def __init__(self, run: Run, manager: OrderManager, min_trade: Decimal) -> None:
         self.run, self.manager, self.min_trade = run, manager, min_trade
         self._books, self._balance = manager.books, manager.books.balances[run.portfolio]
-        self._attempts: dict[str, dict[str, int]] = {"sell": {}, "buy": {}}  # in all plans
+        self._attempts: dict[tuple[str, str], int] = defaultdict(int)  # in all plans
         self._orders: dict[str, list[OrderRecord]] = defaultdict(list)  # of the current plan
         self._batch: list[OrderRecord] = []  # neither committed nor sent yet
         self._note(manager.live.get(stored.client_id, stored) for stored in manager.journal.orders(run.id))
@@ -131,7 +131,7 @@ class Execution:
         limit: Decimal | None = None,
     ) -> None:
         run, symbol, side, now = self.run, trade.symbol, trade.side, self.manager.now
-        name = client_id(run.id, symbol, side, self._attempts[side].get(symbol, 0) + 1)
+        name = client_id(run.id, symbol, side, self._attempts[symbol, side] + 1)
         self._batch.append(
             OrderRecord(
                 name,
@@ -176,8 +176,7 @@ class Execution:
 
     def _note(self, records: Iterable[OrderRecord]) -> None:
         for record in records:
-            attempts = self._attempts[record.side]
-            attempts[record.symbol] = attempts.get(record.symbol, 0) + 1
+            self._attempts[record.symbol, record.side] += 1
             if record.plan_number == self.run.plan_number:
                 self._orders[record.symbol].append(record)
 

@@ -25,9 +25,8 @@ class Ensemble(Strategy):
 
 def score(sample: Sample, settings: EnsembleSettings) -> Selection:
     """Each of today's rows with its probability, its features and the three votes."""
-    from strategies.ensemble.models import (
-        vote,  # a second of imports, and most of the daemon's jobs decide nothing
-    )
+    # Its imports take a second, and most of the daemon's jobs decide nothing.
+    from strategies.ensemble.models import vote
 
     rows = sample.today.to_numpy()
     votes = vote(sample.train.to_numpy(), sample.labels, rows, settings)

@@ -185,15 +185,7 @@ def rows_of(sheet: Sheet, layout: Layout) -> list[Rows]:
 
     def rows(fields: Positions, codes: np.ndarray, symbols: list[str]) -> Rows:
         columns = {name: values[position] for name, position in fields.items()}
-        return Rows(
-            sheet.path,
-            days,
-            codes,
-            symbols,
-            set(columns),
-            partial(_kept_of, columns),
-            sheet.lines,
-        )
+        return Rows(sheet.path, days, codes, symbols, set(columns), partial(_kept_of, columns), sheet.lines)
 
     if layout.fields:
         sheet.locate({**KEYS, **VALUES})  # refuses a title that is there twice
