@@ -1,7 +1,7 @@
 """Notices for the journal's outbox. Callers commit them with the change that they report."""
 
 import logging
-from datetime import datetime
+from datetime import datetime, timedelta
 from secrets import token_hex
 from typing import Literal
 
@@ -12,6 +12,8 @@ from storage.ledger.journal import Journal
 from storage.ledger.records import Notice
 
 log = logging.getLogger(__name__)
+
+DAY = timedelta(days=1)
 
 
 class Alerts:
@@ -43,6 +45,18 @@ class Alerts:
             if key in self._journal.alerts(self._portfolio)
             else [self.notice("alert", title, text, key=key)]
         )
+
+    def open_daily(self, key: str, title: str, text: str) -> list[Notice]:
+        """As `open`, and the user is told again for each day that the alert lasts."""
+        if not (alert := self._journal.alerts(self._portfolio).get(key)):
+            return self.open(key, title, text)
+        if (days := (self.now - alert.at) // DAY) < 1:
+            return []
+        reminder = self.notice("alert", f"{title}, since {alert.at:%Y-%m-%d}", text)
+        # Every look of that day writes the same notice, which a channel gets once.
+        return [
+            replace(reminder, id=f"{alert.id}-{days}", at=alert.at + days * DAY, portfolio=alert.portfolio)
+        ]
 
     def resolve(self, key: str, title: str | None = None) -> list[Notice]:
         """With a `title`, the user is told."""

@@ -42,3 +42,7 @@ def describe(error: Exception) -> str:
 # Errors whose message is written for the user. Temporary ones may end without any change on their part.
 TEMPORARY_ERRORS = (BrokerUnavailable, DataUnavailable, LedgerBusy)
 USER_ERRORS = (UsageError, DataError, DataUnavailable, StrategyError, BrokerError, LedgerError, OSError)
+FAULT_REMEDY = (
+    "Waiting is unlikely to mend this, so upgrade Kellybot. If it still fails, report it with this message. "
+    "For Alpaca, add the file that `kellybot doctor --save-replies FILE` writes."
+)

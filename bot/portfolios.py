@@ -57,6 +57,13 @@ class Roster:
             flags={**self.flags, **changes},
         )
 
+    def still_declares(self, name: str) -> bool:
+        """Whether the file has that portfolio now. One that cannot be read takes none out."""
+        try:
+            return not self.settings.portfolios or name in _read_tables(self.settings.portfolios)
+        except (UsageError, OSError):
+            return True
+
     def reread(self) -> "Roster":
         """With the portfolios that the file has now."""
         if not self.declared:

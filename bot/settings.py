@@ -118,7 +118,7 @@ class Settings(BaseSettings, BuiltInSettings):
         Decimal(0), ge=0, le=10**12, description="Dollars paid into the simulated account each month."
     )
     ignore_actions: bool = Field(
-        False, description="Make the simulator ignore splits and dividends, as paper accounts do."
+        False, description="Make the simulator ignore splits and dividends, as a paper account may."
     )
     apca_api_key_id: SecretStr | None = _alpaca("apca_api_key_id", None, "The Alpaca paper account's key.")
     apca_api_secret_key: SecretStr | None = _alpaca("apca_api_secret_key", None, "That key's secret.")

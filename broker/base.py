@@ -14,8 +14,11 @@ SHARE_STEP = Decimal("0.000000001")
 MIN_BUY = Decimal(1)
 
 Side = Literal["buy", "sell"]
-# Every status that a broker does not document as final is "open".
-OrderStatus = Literal["open", "filled", "canceled", "expired", "rejected"]
+# Every status that a broker does not document as final is "open". A "queued" order fills at the closing
+# price of its session, once that is published.
+OrderStatus = Literal["open", "queued", "filled", "canceled", "expired", "rejected"]
+# "proceeds" is any other cash that a stock brought, such as a merger's.
+PaymentKind = Literal["dividend", "fee", "interest", "proceeds", "transfer"]
 
 # A stock dividend is a split. "booked" is one that a ledger of format 0001 had dealt with, on unknown terms.
 ActionKind = Literal["split", "rename", "merger", "spin_off", "removal", "delisting", "booked"]
@@ -35,6 +38,13 @@ class BrokerError(Exception):
 
 class BrokerUnavailable(BrokerError):
     """No usable answer. After a submit, the order may or may not exist."""
+
+
+class BrokerFault(BrokerError):
+    """The broker answered, but refused our request, or our code failed on its reply. It is no outage.
+
+    The message names the request and the error. After a submit, the order may exist.
+    """
 
 
 class AccessDenied(BrokerError):
@@ -106,10 +116,11 @@ class Payment(Struct, frozen=True):
 
     id: str
     day: date
-    kind: Literal["dividend", "fee", "interest", "transfer"]
+    kind: PaymentKind
     amount: Decimal  # negative when charged
     symbol: str | None = None
     quantity: Decimal | None = None  # the shares that a dividend was paid on
+    record_date: date | None = None  # a dividend goes to those who held the stock the night before this
 
 
 class CorporateAction(Struct, frozen=True):
@@ -129,16 +140,23 @@ class CorporateAction(Struct, frozen=True):
         return f"{self.kind}/{self.symbol}/{self.day}"
 
 
+class Activities(NamedTuple):
+    """What the broker says that it did to the account without an order. Both lists are oldest first."""
+
+    payments: list[Payment]
+    actions: list[CorporateAction]
+
+
 class Capabilities(Struct, frozen=True):
     """What a broker can be relied on for."""
 
-    pay_dividends: bool  # on the ex-date
-    apply_actions: bool  # it trades at the market data's own prices, and lists each action that it applied
+    pay_dividends: bool  # each one, on its ex-date
+    apply_actions: bool  # it trades at the market data's own prices, and its activities hold every action
     serve_others: bool  # the user can trade in the account too
 
 
 class Broker(Protocol):
-    """Any call may raise BrokerUnavailable or AccessDenied; none waits without a time-out."""
+    """Any call may raise BrokerUnavailable, BrokerFault or AccessDenied; none waits without a time-out."""
 
     fee_rate: Decimal  # charged on top of traded value
     can: Capabilities
@@ -173,14 +191,11 @@ class Broker(Protocol):
     def cancel(self, order_id: str) -> None:
         """Ask for a cancellation, which only the order's status confirms. Harmless on a final order."""
 
-    def payments(self, since: date) -> list[Payment]:
-        """Those dated `since` or later, oldest first."""
+    def activities(self, since: date) -> Activities:
+        """Those dated `since` or later."""
 
     def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[CorporateAction]:
-        """Those dated from `start` to `end` inclusive, past or announced, oldest first.
-
-        A broker that applies actions lists all that it applied, whatever the `symbols`.
-        """
+        """Those that it lists from `start` to `end` inclusive, past or announced, oldest first."""
 
 
 @runtime_checkable

@@ -6,6 +6,10 @@ class DataUnavailable(Exception):
     """A source cannot be reached, or limits the rate; trying later may help."""
 
 
+class DataFault(DataUnavailable):
+    """A source answered, but refused our request, or our code failed on its reply. It is no outage."""
+
+
 class LedgerError(Exception):
     """The ledger cannot be opened, read or written."""
 

@@ -63,10 +63,13 @@ def reconcile_account(
     `main` is the portfolio that the user's own cash goes through, if there is one.
     """
     draft, start, today = books.draft(), first_open_day(state), calendar.local_day(statement.now)
+    if state.opened > today:
+        draft.add(reconcile.open_earlier(draft, state.opened, today))
+        state = replace(state, opened=today)
     if books.journal.account_state(books.account) is None:
         draft.add(reconcile.open_account(books, state, statement))
     else:
-        draft.add(reconcile.fact_entries(books, state, statement, broker.can, start, main))
+        draft.add(reconcile.fact_entries(draft, state, statement, broker.can, start, main))
     earlier = [a for a in read_actions(state.actions) if a.kind == "rename" or a.day > as_of - KEPT]
 
     def price_of(symbol: str) -> float | None:
@@ -75,11 +78,11 @@ def reconcile_account(
         return float(price) if price else None
 
     if broker.can.apply_actions:
-        actions = [a for a in earlier if a.day < start] + broker.corporate_actions((), start, date.max)
+        actions = [a for a in earlier if a.day < start] + statement.activities.actions
         anchors = {}
     else:
         symbols = _lately_held(draft, start - LAGGING)
-        listed = _listed(broker, symbols, start, next_session)
+        listed = _listed(broker, symbols, start, next_session, statement.activities.actions)
         symbols |= {action.new_symbol for action in listed if action.new_symbol}
         anchored = [min(state.anchors[symbol]) for symbol in symbols & state.anchors.keys()]
         market = load(symbols, min([start, *anchored])) if symbols else None
@@ -115,12 +118,19 @@ def _lately_held(books: Books, start: date) -> set[str]:
     return moved.union(*(balance.shares for owner, balance in books.balances.items() if owner != USER))
 
 
-def _listed(broker: Broker, symbols: set[str], start: date, end: date) -> list[CorporateAction]:
-    """The actions on `symbols`, and on the stocks that those bring."""
+def _listed(
+    broker: Broker, symbols: set[str], start: date, end: date, ends: Sequence[CorporateAction]
+) -> list[CorporateAction]:
+    """The actions on `symbols`, and on the stocks that those bring.
+
+    `ends` are from the broker's activities. They count where its listing has no end for that stock.
+    """
     found: list[CorporateAction] = []
     asked, due = set(symbols), symbols
     while due:
-        found += [action for action in broker.corporate_actions(due, start, end) if action.symbol in due]
+        found += broker.corporate_actions(due, start, end)
+        ended = {action.symbol for action in found if not action.ratio}
+        found += [action for action in ends if action.symbol in due - ended]
         due = {action.new_symbol for action in found if action.new_symbol} - asked
         asked |= due
     return found

@@ -81,6 +81,13 @@ class Books:
             for owner, cash in moves
         ]
 
+    def hand_over(
+        self, portfolio: str, day: date, kind: str, symbol: str, shares: Decimal, price: Decimal
+    ) -> list[Entry]:
+        """Shares from the user's remainder to a portfolio, or back, at what each is worth."""
+        moves = ((portfolio, shares), (USER, -shares)) if shares else ()
+        return [self.entry(owner, day, kind, f"{kind}/{day}", symbol, n, price=price) for owner, n in moves]
+
     def entries(self, since: date, kinds: Collection[str] | None = None) -> list[Entry]:
         if self._read and (first := min(self._read)) <= since:
             found = [e for e in self._read[first] if e.day >= since and (kinds is None or e.kind in kinds)]

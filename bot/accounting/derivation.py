@@ -12,14 +12,16 @@ from decimal import Decimal
 from typing import NamedTuple, get_args
 
 from bot.accounting.books import CASH, Books, share_out
+from bot.accounting.payments import entitled
 from broker.base import CENT, SHARE_STEP, ZERO, ActionKind, CorporateAction, floor_shares
 from storage.ledger.records import USER, Entry
 
 ACTIONS = get_args(ActionKind)
 # error: what an action should have brought, and the broker did not. explained: offsets an unexplained change.
 # hand_sale, lost: a portfolio's shares that the user sold, or that left with no explanation.
-DERIVED = (*ACTIONS, "error", "explained", "hand_sale", "lost")
-USERS_MOVES = ("hand_trade", "unexplained", "adoption")
+# distribution: takes the cash that a stock brought from the user's remainder, where it was first booked.
+DERIVED = (*ACTIONS, "error", "explained", "hand_sale", "lost", "distribution")
+USERS_MOVES = ("hand_trade", "unexplained", "adoption", "proceeds")
 EARLY = timedelta(days=7)  # a broker may act this long before an action's listed day
 LATE = timedelta(days=14)  # a change that comes later than this is booked on its own day
 DUST = Decimal("1e-6")
@@ -119,9 +121,13 @@ class _Replay:
         self._start, self._actions, self._price_of = start, actions, price_of
         self.wanted: dict[_Slot, tuple[Decimal, Decimal]] = defaultdict(lambda: (ZERO, ZERO))
         self._changes: dict[str, dict[date, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
-        for entry in recent:
-            if entry.kind in ("unexplained", "explained") and not _is_open(entry, start):
+        self._books = books
+        self._proceeds: dict[str, dict[date, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
+        for entry in (entry for entry in recent if not _is_open(entry, start)):
+            if entry.kind in ("unexplained", "explained"):
                 self._changes[entry.symbol][entry.day] += entry.shares if entry.symbol else entry.cash
+            elif entry.kind in ("proceeds", "distribution") and entry.portfolio == USER:
+                self._proceeds[entry.symbol][entry.day] += entry.cash
         symbols = _symbols(recent, actions)
         self._held = {symbol: defaultdict(Decimal, books.holders(symbol)) for symbol in symbols}
         own = (e for e in facts.window if not e.source.startswith("order/"))  # not another copy's trades
@@ -146,6 +152,7 @@ class _Replay:
         ]
         for _, _, step, arguments in sorted(steps, key=lambda step: step[:2]):
             step(*arguments)
+        self._distribute()
         return self
 
     def next_look(self, day: date) -> date:
@@ -230,7 +237,10 @@ class _Replay:
             legs[action.new_symbol] = {
                 o: floor_shares(shares * action.new_ratio) for o, shares in held.items()
             }
-        legs[CASH] = {owner: (shares * action.cash).quantize(CENT) for owner, shares in held.items()}
+        if action.cash and sum(held.values()) and (paid := self._collect(action, action.symbol)):
+            self._move(action, action.kind, CASH, share_out(paid, held, CENT))
+        else:
+            legs[CASH] = {owner: (shares * action.cash).quantize(CENT) for owner, shares in held.items()}
         for symbol, due in legs.items():
             if total := sum(due.values(), ZERO):
                 self._move(action, action.kind, symbol, due)
@@ -243,13 +253,38 @@ class _Replay:
         if symbol == action.symbol and not action.ratio:  # the broker still shows a stock that is no more
             self._move(action, "error", symbol, {USER: -total})
             return
-        price = self._price_of(symbol) if symbol and 0 < total < 1 else None
-        paid = self._claim(action, CASH, total * Decimal(price), slack=Decimal("0.3")) if price else ZERO
+        is_fraction = bool(symbol) and 0 < total < 1
+        paid = self._collect(action, symbol) if is_fraction else ZERO
+        if is_fraction and not paid and (price := self._price_of(symbol)):
+            paid = self._claim(action, CASH, total * Decimal(price), slack=Decimal("0.3"))
         self._move(
             action, action.kind if paid else "error", symbol, {o: -shares for o, shares in short.items()}
         )
         for owner, cash in share_out(paid, short, CENT).items():  # cash for a fraction of a share
             self._add(_Slot(owner, action.day, action.kind, action.key, symbol), cash=cash)
+
+    def _collect(self, action: CorporateAction, symbol: str) -> Decimal:
+        """Take the cash that the broker's activities show for `symbol`, from shortly before the action on."""
+        days, paid = [day for day in self._proceeds[symbol] if day >= action.day - EARLY], ZERO
+        for day in days:
+            cash = self._proceeds[symbol].pop(day)
+            self._add(_Slot(USER, day, "distribution", action.key, symbol), cash=-cash)
+            paid += cash
+        return paid
+
+    def _distribute(self) -> None:
+        """Cash that a stock brought, and that no action has taken, goes to those who held the stock.
+
+        If shares left with no explanation, their loss moved no return, so the cash for them must not either.
+        """
+        for symbol, by_day in self._proceeds.items():
+            if sum(self._changes.get(symbol, {}).values()) < 0:
+                continue
+            for day in (day for day in by_day if day >= self._start):
+                slot = _Slot(USER, day, "distribution", f"distribution/{day}", symbol)
+                self._add(slot, cash=-by_day[day])
+                for owner, cash in share_out(by_day[day], entitled(self._books, symbol, day), CENT).items():
+                    self._add(slot._replace(owner=owner), cash=cash)
 
     def _move(self, action: CorporateAction, kind: str, symbol: str, amounts: dict[str, Decimal]) -> None:
         for owner, amount in amounts.items():

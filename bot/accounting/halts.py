@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from datetime import date
 
 from bot.accounting.books import Books
+from bot.accounting.order_ids import PREFIX
 from bot.accounting.reconcile import Statement, booked_fills
 from broker.base import Account, Order
 from storage.ledger.records import USER, Entry
 from storage.market.calendar import local_day
-
-PREFIX = "kb-"  # of the bot's client ids
 
 
 class Halt(Exception):

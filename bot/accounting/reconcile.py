@@ -2,20 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from decimal import Decimal
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bot.accounting.books import CASH, Books, share_out
+from bot.accounting.books import CASH, Books
 from bot.accounting.derivation import EARLY
-from broker.base import CENT, ZERO, Capabilities, Order, Payment, Position
+from bot.accounting.payments import payees
+from broker.base import CENT, ZERO, Activities, Capabilities, Order, Position
 from storage.ledger.records import USER, AccountState, Entry
 from storage.market.calendar import local_day
 
-PAYMENTS = ("dividend", "fee", "interest", "payment")  # the last is a deposit or a withdrawal
-LONGEST_TO_PAY = timedelta(days=100)  # from a dividend's ex-date
+PAYMENTS = ("dividend", "fee", "interest", "proceeds", "payment")  # the last is a deposit or a withdrawal
 
 
 class Statement(NamedTuple):
@@ -25,7 +25,7 @@ class Statement(NamedTuple):
     cash: Decimal
     positions: Mapping[str, Position]
     orders: Sequence[Order]  # the recent ones that the journal lacks
-    payments: Sequence[Payment]
+    activities: Activities
     moving: Collection[str]  # symbols just filled, whose positions may lag for a moment
 
 
@@ -66,12 +66,23 @@ def open_account(books: Books, state: AccountState, statement: Statement) -> lis
     """All that a new account holds is the user's, until a portfolio takes cash from it."""
     draft, day = books.draft(), state.opened
     draft.add(order_entries(draft, state, statement.orders, USER, day))
-    for payment in statement.payments:
+    for payment in statement.activities.payments:
         draft.add([Entry(books.account, USER, day, "payment", CASH, ZERO, ZERO, f"payment/{payment.id}")])
     # The balances already hold those trades and payments: their entries only mark them as seen.
     seen = [replace(entry, shares=ZERO, cash=ZERO) for entry in draft.added]
     amounts = [(CASH, ZERO, statement.cash), *((s, p.quantity, ZERO) for s, p in statement.positions.items())]
     return seen + [Entry(books.account, USER, day, "opening", *amount, "opening") for amount in amounts]
+
+
+def open_earlier(books: Books, opened: date, today: date) -> list[Entry]:
+    """Moves to `today` the first entries of an account that was opened while the clock was ahead."""
+    draft = books.draft()
+    for e in books.entries(opened):
+        for day, sign in ((e.day, -1), (today, 1)):
+            draft.add(
+                [draft.entry(e.portfolio, day, e.kind, e.source, e.symbol, sign * e.shares, sign * e.cash)]
+            )
+    return draft.added
 
 
 def fact_entries(
@@ -81,12 +92,14 @@ def fact_entries(
     draft, first = books.draft(), max(start, state.opened)
     draft.add(order_entries(draft, state, statement.orders, USER, first))
     known = (
-        {entry.source for entry in books.entries(start - EARLY, PAYMENTS)} if statement.payments else set()
+        {entry.source for entry in books.entries(start - EARLY, PAYMENTS)}
+        if statement.activities.payments
+        else set()
     )
-    for payment in statement.payments:
+    for payment in statement.activities.payments:
         if (source := f"payment/{payment.id}") not in known:
             day, kind = max(payment.day, first), "payment" if payment.kind == "transfer" else payment.kind
-            for owner, cash in _payees(draft, payment, can, main).items():
+            for owner, cash in payees(draft, payment, can, main).items():
                 draft.add(
                     [Entry(books.account, owner, day, kind, payment.symbol or CASH, ZERO, cash, source)]
                 )
@@ -122,46 +135,3 @@ def _dated(draft: Books, symbol: str, gap: Decimal, start: date, today: date) ->
             dated.append((day, -found))
             gap += found
     return [*dated, (today, gap)] if gap else dated
-
-
-def _payees(books: Books, payment: Payment, can: Capabilities, main: str | None) -> dict[str, Decimal]:
-    portfolios = [owner for owner in books.balances if owner != USER]
-    if payment.kind == "transfer" or not portfolios:
-        return {USER: payment.amount}
-    if not can.serve_others:
-        return {portfolios[0]: payment.amount}
-    if payment.symbol:
-        parts = _entitled(books, payment)
-    else:  # a fee is for trading
-        parts = defaultdict(Decimal)
-        for entry in books.entries(payment.day - EARLY, ["trade", "hand_trade"]):
-            parts[entry.portfolio] += abs(entry.cash)
-    parts = {owner: part for owner, part in parts.items() if part > 0}
-    return share_out(
-        payment.amount, parts or {main if main and not payment.symbol else USER: Decimal(1)}, CENT
-    )
-
-
-def _entitled(books: Books, payment: Payment) -> dict[str, Decimal]:
-    """Who held the stock on the ex-date: the last day on which the account held what it was paid on."""
-    symbol, moves = str(payment.symbol), defaultdict[date, list[Entry]](list)
-    for entry in books.entries(payment.day - LONGEST_TO_PAY):
-        if entry.symbol == symbol and entry.shares:
-            moves[entry.day].append(entry)
-    held, earlier = defaultdict(Decimal, books.holders(symbol)), []
-    for day in sorted(moves, reverse=True):
-        if day <= payment.day:
-            earlier.append(dict(held))
-        for entry in moves[day]:
-            held[entry.portfolio] -= entry.shares
-    earlier.append(dict(held))
-    if payment.quantity:
-        for then in earlier:
-            if abs(sum(then.values()) - payment.quantity) < CENT:
-                return then
-    then = earlier[0]
-    return then | {
-        USER: max(
-            then.get(USER, ZERO), (payment.quantity or ZERO) - sum(then.values()) + then.get(USER, ZERO)
-        )
-    }

@@ -12,6 +12,7 @@ from broker.base import ZERO
 from storage.ledger.records import USER, Balance, Entry
 
 PriceOf = Callable[[str], float | None]
+HANDED_ON = ("explained", "distribution")  # entries that take back cash which was not the user's after all
 
 
 def spare_cash(remainder: Balance, price_of: PriceOf) -> Decimal:
@@ -43,7 +44,7 @@ def pass_on(books: Books, new: Sequence[Entry], main: str, takes_all: bool, pric
         spare, most = spare_cash(then[USER], price_of), max(then[main].cash, ZERO)
         that_day = [entry for entry in books.entries(day) if entry.day == day and entry.portfolio == USER]
         passed = -sum((entry.cash for entry in that_day if entry.kind == "transfer"), ZERO)
-        if change < 0 and all(e.kind == "explained" for e in entries if e.portfolio == USER and e.cash < 0):
+        if change < 0 and all(e.kind in HANDED_ON for e in entries if e.portfolio == USER and e.cash < 0):
             # Cash that turns out to be a portfolio's own comes back only as far as it was passed on.
             most = min(most, max(passed, ZERO))
         freed = max(change, spare - spare_before, ZERO)  # covering a short sale frees what was set aside

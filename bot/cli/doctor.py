@@ -1,5 +1,6 @@
 """`kellybot doctor`: a check of all that the daemon depends on."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,6 +9,7 @@ from bot.cli import options as opt
 from bot.cli.options import with_settings
 from bot.cli.output import print_json, progress_bar, say
 from bot.errors import UsageError
+from bot.paths import user_path
 from bot.portfolios import Roster
 from bot.service.doctor import examine
 
@@ -19,6 +21,10 @@ def doctor(
     order: Annotated[
         bool, typer.Option("--order", help="Place and cancel an order for one SPY, 5% below the market.")
     ] = False,
+    replies: Annotated[
+        Path | None,
+        typer.Option("--save-replies", metavar="FILE", help="Save Alpaca's replies, without ids or keys."),
+    ] = None,
     portfolio: opt.Portfolio = None,
     as_json: opt.Json = False,
 ) -> None:
@@ -29,8 +35,10 @@ def doctor(
     roster = roster.chosen(portfolio)
     if order and not any(each.broker == "alpaca" and not each.dry_run for each in roster.portfolios.values()):
         raise UsageError("--order tries an Alpaca account. It needs KELLYBOT_BROKER=alpaca, and no dry run.")
+    if replies and all(each.broker != "alpaca" for each in roster.portfolios.values()):
+        raise UsageError("--save-replies saves what Alpaca answers. It needs KELLYBOT_BROKER=alpaca.")
 
-    findings, checks = [], examine(roster, notify=notify, order=order)
+    findings, checks = [], examine(roster, notify=notify, order=order, replies=replies and user_path(replies))
     while True:
         with progress_bar("Checking"):
             if not (finding := next(checks, None)):

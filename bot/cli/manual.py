@@ -68,24 +68,36 @@ def adopt(
     as_json: opt.Json = False,
 ) -> None:
     """The bot counts adopted shares as capital, and may sell them. During a halt, with no symbol named, it
-    takes over only what another copy of the bot bought.
+    takes over only what another copy of the bot traded, and each portfolio gets its own trades.
 
     Example: kellybot adopt TSLA
     """
-    chosen = _choose(roster, portfolio)
     named = parse_symbols(" ".join(symbols), "The symbols") if symbols else []
+    at_alpaca = [name for name, settings in roster.portfolios.items() if settings.broker == "alpaca"]
+    # Any portfolio in the account can end a halt for all, so that needs no choice.
+    stand_in = at_alpaca[0] if at_alpaca and len(roster.portfolios) > 1 and not (portfolio or named) else None
+    chosen = _choose(roster, portfolio or stand_in)
+    starting_cash = {
+        known_as: settings.starting_cash
+        for name, settings in roster.portfolios.items()
+        for known_as in (name, roster.declared.get(name, ""))
+    }
 
     def ask(found: list[str]) -> None:
         at_a_terminal = sys.stdin is not None and sys.stdin.isatty()
         _confirm(not at_a_terminal, f"Let the bot count and sell your {', '.join(found)}?")
 
     with _open(chosen) as bot:
-        adopted = manual.adopt(bot.trader, named, ask)
+        is_chosen = not stand_in or len(at_alpaca) == 1
+        adopted = manual.adopt(bot.trader, named, ask, starting_cash=starting_cash, is_chosen=is_chosen)
     if as_json:
-        print_json({"adopted": adopted})
-    else:
-        listed = ", ".join(f"{shares(quantity)} {symbol}" for symbol, quantity in adopted.items())
-        say(f"Adopted {listed or 'no shares'}. The ledger agrees with the broker.")
+        print_json({"adopted": adopted[chosen.name]} | ({"portfolios": adopted} if roster.declared else {}))
+        return
+    for name, gained in adopted.items():
+        if gained or name == chosen.name:
+            listed = ", ".join(f"{shares(quantity)} {symbol}" for symbol, quantity in gained.items())
+            say(f"{f'{name} adopted' if roster.declared else 'Adopted'} {listed or 'no shares'}.")
+    say("The ledger agrees with the broker.")
 
 
 @with_settings("data")

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from bot.settings import Settings
-from broker.base import AccessDenied, BrokerUnavailable
-from storage.errors import DataError, DataUnavailable
+from broker.base import AccessDenied, BrokerFault, BrokerUnavailable
+from storage.errors import DataError, DataFault, DataUnavailable
 from storage.market.market import Progress, Source
 from storage.market.online.alpaca import Alpaca
 from storage.market.online.source import Online
@@ -57,3 +57,5 @@ def _data_errors() -> Iterator[None]:
         raise DataError(str(error)) from None
     except BrokerUnavailable as error:
         raise DataUnavailable(str(error).rstrip(".")) from None
+    except BrokerFault as error:
+        raise DataFault(str(error).rstrip(".")) from None

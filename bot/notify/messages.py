@@ -179,5 +179,6 @@ def _troubles(run: Run, decision: Decision | None, orders: Sequence[OrderRecord]
     unfilled = [order for order in orders if order.symbol not in filled]
     endings = {o.symbol: f"its order ended as {o.status}" for o in unfilled}
     endings |= {o.symbol: "its order is still open" for o in unfilled if o.status in LIVE_ORDERS}
+    endings |= {o.symbol: "it fills at this evening's price" for o in unfilled if o.status == "queued"}
     endings |= {o.symbol: f"refused: {o.refusal}" for o in unfilled if o.refusal}
     return notes | {s: "; ".join(filter(None, (ending, notes.get(s)))) for s, ending in endings.items()}

@@ -59,8 +59,9 @@ def is_replay(status: Status) -> bool:
 
 
 def is_trading(status: Status) -> bool:
-    """In an outage, orders may be open with nothing moving."""
-    run, is_cut_off = status["unfinished"], any(alert["key"] == "outage:broker" for alert in status["alerts"])
+    """In an outage or after a fault, orders may be open with nothing moving."""
+    run = status["unfinished"]
+    is_cut_off = any(alert["key"] in ("outage:broker", "fault") for alert in status["alerts"])
     return bool(run) and run["state"] in WORKING and not is_cut_off
 
 
@@ -164,7 +165,8 @@ def unpaid_dividends(status: Status) -> str:
         return ""
     return (
         f"The return of {whole} counts the dividends that the holdings earned, as the benchmark's does. "
-        f"A paper account pays none: without them it is {paid}, to the same close of {status['valued_on']}."
+        f"With only those that the broker has paid so far it is {paid}, to the same close of "
+        f"{status['valued_on']}."
     )
 
 

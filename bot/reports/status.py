@@ -18,8 +18,8 @@ from storage.ledger.decisions import Decision
 from storage.ledger.excerpts import Excerpts
 from storage.ledger.records import (
     EVERY,
-    LIVE_ORDERS,
     MAIN,
+    UNFILLED_ORDERS,
     USER,
     AccountState,
     Balance,
@@ -150,14 +150,14 @@ def _unfinished(ledger: Ledger, portfolio: Portfolio) -> dict[str, Any] | None:
     run = runs[-1]
     orders = [order for order in ledger.orders(run.id) if order.plan_number == run.plan_number]
     filled = {order.symbol for order in orders if order.status == "filled"}
-    left = {*(trade.symbol for trade in run.trades), *run.waiting} - filled
+    left = ({trade.symbol for trade in run.trades} - filled).union(run.waiting, run.postponed)
     return {
         "id": run.id,
         "kind": run.kind,
         "date": run.session or run.started_at.date(),
         "state": run.state,
-        "filled": len(filled),
-        "open": sum(order.status in LIVE_ORDERS for order in orders),
+        "filled": len(filled - left),
+        "open": sum(order.status in UNFILLED_ORDERS for order in orders),
         "left": sorted(left),
     }
 

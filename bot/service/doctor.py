@@ -1,5 +1,6 @@
 """Checks everything that a rebalance and the daemon depend on. Each failure comes with its remedy."""
 
+import json
 import shutil
 import tempfile
 import time
@@ -15,7 +16,7 @@ from typing import NamedTuple
 from bot.decision.decider import build_decider
 from bot.decision.sources import open_source
 from bot.environment import ENV_LIMIT_MB
-from bot.errors import USER_ERRORS, UsageError, describe
+from bot.errors import FAULT_REMEDY, USER_ERRORS, UsageError, describe
 from bot.formats import money
 from bot.home import account_kind
 from bot.ledger import open_ledger
@@ -29,9 +30,10 @@ from bot.settings import Settings
 from bot.simulation.market import SimulatedMarket
 from bot.trading import schedule
 from bot.trading.life import refuse_uncovered
-from bot.wiring.bots import build_alpaca
 from bot.wiring.turns import refuse_lost_file
-from broker.base import BrokerError, OrderRequest
+from broker.base import BrokerError, BrokerFault, OrderRequest
+from storage.atomic import replacing
+from storage.errors import DataFault
 from storage.ledger.backup import LEDGER_FILE, verify
 from storage.ledger.engine import location
 from storage.ledger.records import USER
@@ -52,6 +54,7 @@ REMEDIES = {
     "dashboard": "Stop what uses the port, or change KELLYBOT_HTTP_PORT or KELLYBOT_HTTP_HOST.",
     "slack": "Check the network, and that KELLYBOT_SLACK_WEBHOOK_URL is a webhook that still exists.",
     "heartbeat": "Check the network and KELLYBOT_HEARTBEAT_URL.",
+    "replies": "Give --save-replies a file in a folder that you can write to.",
     "order": "Look at the account's orders at Alpaca, and cancel any whose id starts with doctor-.",
 }
 APPRISE_REMEDY = "Check this URL's host, port and password in KELLYBOT_NOTIFY_URLS."
@@ -64,7 +67,8 @@ class Finding(NamedTuple):
     remedy: str | None = None
 
 
-def examine(roster: Roster, *, notify: bool, order: bool) -> Iterator[Finding]:
+def examine(roster: Roster, *, notify: bool, order: bool, replies: Path | None = None) -> Iterator[Finding]:
+    """With a path for `replies`, what Alpaca answered is saved there."""
     settings = roster.settings
     doctor, channels = Doctor(roster), open_channels(settings)
     checks: dict[str, Callable[[], str]] = {
@@ -72,6 +76,7 @@ def examine(roster: Roster, *, notify: bool, order: bool) -> Iterator[Finding]:
         "home": doctor.home,
         "ledger": doctor.ledger,
         "broker": doctor.broker,
+        **{f"broker {name}": read for name, read in (doctor.alpaca.reads() if doctor.alpaca else {}).items()},
         **{
             f"portfolio {name}" if roster.declared else "data": partial(doctor.data, name)
             for name in roster.portfolios
@@ -85,11 +90,19 @@ def examine(roster: Roster, *, notify: bool, order: bool) -> Iterator[Finding]:
         checks["heartbeat"] = partial(_heartbeat, settings.heartbeat_url.get_secret_value())
     if order:
         checks["order"] = doctor.order
+    if replies:
+        checks["replies"] = partial(doctor.save_replies, replies)
+    is_cut_off = False
     for name, check in checks.items():
+        subject = name.split()[0]
+        if is_cut_off and subject == "broker":  # wrong keys, or an outage, would fail each read alike
+            continue
         try:
             yield Finding(name, True, redact(check()))
         except (*USER_ERRORS, NotDelivered) as error:
-            yield Finding(name, False, redact(describe(error)), REMEDIES.get(name.split()[0], APPRISE_REMEDY))
+            is_cut_off = is_cut_off or (name == "broker" and not isinstance(error, BrokerFault))
+            remedy = FAULT_REMEDY if isinstance(error, BrokerFault | DataFault) else REMEDIES.get(subject)
+            yield Finding(name, False, redact(describe(error)), remedy or APPRISE_REMEDY)
 
 
 class Doctor:
@@ -98,6 +111,11 @@ class Doctor:
     def __init__(self, roster: Roster) -> None:
         self.roster, self.settings, self.now = roster, roster.settings, datetime.now(UTC)
         self._unclaimed: Decimal | None = None  # Alpaca's cash that no portfolio has or is about to take
+        self.alpaca = None
+        if any(settings.broker == "alpaca" for settings in roster.portfolios.values()):
+            from bot.service.alpaca_reads import AlpacaReads  # the simulator's users never wait for alpaca-py
+
+            self.alpaca = AlpacaReads(self.settings)
 
     def env_file(self) -> str:
         file = Path(".env")
@@ -127,16 +145,25 @@ class Doctor:
             return f"{location(ledger.engine)} is sound. Active alerts: {len(ledger.alerts())}.{paused}"
 
     def broker(self) -> str:
-        if all(settings.broker == "simulated" for settings in self.roster.portfolios.values()):
+        if not self.alpaca:
             return "Simulated: it needs no keys."
-        broker = build_alpaca(self.settings)
-        account, self.now = broker.account(), broker.clock().now
+        self.now, account = self.alpaca.now, self.alpaca.broker.account()
         if account.blocked:
             raise BrokerError("Alpaca has blocked the account from trading.")
         with open_ledger(self.settings) as ledger:
             owned = (balance.cash for owner, balance in ledger.balances(account.id).items() if owner != USER)
             self._unclaimed = account.cash - sum(owned)
         return f"Alpaca accepts the keys. The paper account has {money(account.cash)} in cash."
+
+    def save_replies(self, path: Path) -> str:
+        assert self.alpaca
+        replies = self.alpaca.replies.anonymous(self.settings.secrets())
+        with replacing(path) as file:
+            file.write(json.dumps(replies, indent=1).encode())
+        return (
+            f"{path} has Alpaca's replies to {len(replies)} requests, without ids or keys. "
+            "It still shows the account's cash, holdings and recent orders."
+        )
 
     def data(self, name: str) -> str:
         """Makes the next decision and throws it away, which tries the data and the strategy at once."""
@@ -174,7 +201,8 @@ class Doctor:
 
     def order(self) -> str:
         """Its id lacks the bot's prefix, so to the ledger it is the user's own order."""
-        broker, client_id = build_alpaca(self.settings), f"doctor-{token_hex(4)}"
+        assert self.alpaca
+        broker, client_id = self.alpaca.broker, f"doctor-{token_hex(4)}"
         price = broker.prices([BENCHMARK]).get(BENCHMARK) or self._last_close()
         limit = round(price * BID, 2)
         order = broker.submit(OrderRequest(client_id, BENCHMARK, "buy", Decimal(1), limit_price=limit))

@@ -17,7 +17,8 @@ from bot.settings import Settings
 from broker.base import CorporateAction, Session
 from broker.simulated.account import Close, Store
 from broker.simulated.broker import SimulatedBroker
-from broker.simulated.settlement import DEPENDABLE, Anchors, Terms, Trade
+from broker.simulated.settlement import DEPENDABLE, LONGEST_BREAK, Anchors, Terms, Trade
+from storage.errors import DataUnavailable
 from storage.market import calendar
 from storage.market.adjust import dividend_yields
 from storage.market.bills import bill_returns
@@ -58,6 +59,12 @@ class SimulatedMarket:
             }
         elif self._live:
             prices = self._loader.source.latest_prices(symbols, day)
+            # A fund's order is sized on its last price, and filled at its next.
+            funds = [symbol for symbol in symbols if symbol not in prices and self.is_fund(symbol, day)]
+            closed = calendar.last_completed(now)
+            prices |= {
+                s: close.price for s, close in self.closes(funds, closed).items() if close.day == closed
+            }
         else:
             market = self._loader.market(day, symbols)
             row, columns = market.rows_through(day) - 1, market.columns
@@ -69,6 +76,27 @@ class SimulatedMarket:
             for split in self.announcements(prices, day + timedelta(days=1), date.max, day):
                 prices[split.symbol] *= float(split.ratio)
         return prices
+
+    def is_fund(self, symbol: str, day: date) -> bool:
+        """A mutual fund never reports a trade. In the past its price is known, so it trades like a stock."""
+        if not self._live:
+            return False
+        before = self.sessions(day - calendar.LONGEST_CLOSURE, day - timedelta(days=1))[-1].day
+        market = self._loader.market(before, [symbol], since=before)
+        if symbol not in market.columns:
+            return False
+        volumes = market.volume[: market.rows_through(before), market.columns[symbol]]
+        return bool((volumes == 0).any() and not (volumes > 0).any())
+
+    def confirm_day(self, day: date) -> None:
+        if not self._live:
+            return
+        days = self._loader.market(day, since=day).days
+        if not days or day - days[-1] > LONGEST_BREAK:
+            ends = f"ends on {days[-1]}" if days else "has no recent bars"
+            raise DataUnavailable(
+                f"The data {ends}, but by this machine's clock {day} has closed. Check both."
+            )
 
     def recent_lows(self, symbols: Collection[str], now: datetime) -> dict[str, float]:
         day = calendar.local_day(now) - timedelta(days=1)

@@ -1,16 +1,17 @@
 """Works through a run's plan: the sales, then buys that fit the cash they leave."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import ROUND_UP, Decimal
 
 from msgspec.structs import replace
 
-from bot.trading.orders import OrderManager, client_id, cost_of
+from bot.accounting.order_ids import client_id
+from bot.trading.orders import OrderManager, cost_of
 from bot.trading.plan import fit_buys
 from bot.trading.runs import moved
 from broker.base import CENT, MIN_BUY, ZERO, floor_cents
-from storage.ledger.records import FLATTENED, LIVE_ORDERS, OrderRecord, PlannedTrade, Run
+from storage.ledger.records import FLATTENED, UNFILLED_ORDERS, OrderRecord, PlannedTrade, Run
 from storage.market.calendar import local_day
 
 MAX_ATTEMPTS = 5  # for one trade in one session
@@ -25,10 +26,16 @@ class _Paused(Exception):
 
 
 class Execution:
-    """Everything here is derived from the journal, so a restart goes on exactly where a crash left off."""
+    """Everything here is derived from the journal, so a restart goes on exactly where a crash left off.
 
-    def __init__(self, run: Run, manager: OrderManager, min_trade: Decimal) -> None:
+    `sender` names the portfolio in the orders' ids. No order is sent once `is_wanted` returns False.
+    """
+
+    def __init__(
+        self, run: Run, manager: OrderManager, min_trade: Decimal, sender: str, is_wanted: Callable[[], bool]
+    ) -> None:
         self.run, self.manager, self.min_trade = run, manager, min_trade
+        self._sender, self._is_wanted = sender, is_wanted
         self._books, self._balance = manager.books, manager.books.balances[run.portfolio]
         self._attempts: dict[tuple[str, str], int] = defaultdict(int)  # in all plans
         self._orders: dict[str, list[OrderRecord]] = defaultdict(list)  # of the current plan
@@ -52,13 +59,24 @@ class Execution:
             self.manager.commit()
 
     def unfinished(self) -> list[str]:
+        """The symbols that are not yet at their targets: those `postponed`, and those with a queued order."""
+        queued = [symbol for symbol, orders in self._orders.items() if _is_queued(orders)]
+        return sorted({*self.postponed(), *queued})
+
+    def postponed(self) -> list[str]:
         """Symbols that a later plan should trade. An unfinished sale leaves every buy short of cash."""
         run, held = self.run, self._balance.shares
         left = [trade for trade in run.trades if not self._is_settled(trade)]
-        symbols = {*run.waiting, *(trade.symbol for trade in left)}
+        symbols = {*run.waiting, *run.postponed}
+        symbols.update(trade.symbol for trade in left if not _is_queued(self._orders[trade.symbol]))
         if any(trade.side == "sell" for trade in left) or any(symbol in held for symbol in run.waiting):
-            symbols |= run.targets.keys() - {trade.symbol for trade in run.trades if trade.side == "sell"}
+            sold = {trade.symbol for trade in run.trades if trade.side == "sell"}
+            symbols.update(symbol for symbol, weight in run.targets.items() if weight and symbol not in sold)
         return sorted(symbols)
+
+    def has_filled(self) -> bool:
+        """Whether the present plan has traded anything."""
+        return any(order.filled_quantity for orders in self._orders.values() for order in orders)
 
     def refusals(self) -> list[OrderRecord]:
         return [orders[-1] for orders in self._orders.values() if orders and orders[-1].refusal]
@@ -131,7 +149,7 @@ class Execution:
         limit: Decimal | None = None,
     ) -> None:
         run, symbol, side, now = self.run, trade.symbol, trade.side, self.manager.now
-        name = client_id(run.id, symbol, side, self._attempts[symbol, side] + 1)
+        name = client_id(self._sender, run.id, symbol, side, self._attempts[symbol, side] + 1)
         self._batch.append(
             OrderRecord(
                 name,
@@ -171,7 +189,9 @@ class Execution:
 
     def _heed_pause(self) -> None:
         pause = self.manager.journal.pause(self.run.portfolio)
-        if (pause and pause.reason) != (FLATTENED if self.run.kind == "flatten" else None):
+        if (pause and pause.reason) != (
+            FLATTENED if self.run.kind == "flatten" else None
+        ) or not self._is_wanted():
             raise _Paused
 
     def _note(self, records: Iterable[OrderRecord]) -> None:
@@ -191,10 +211,10 @@ class Execution:
         return left
 
     def _is_settled(self, trade: PlannedTrade) -> bool:
-        orders = self._orders[trade.symbol]
-        if trade.side == "sell" and not (orders and orders[-1].permanent):
+        if trade.side == "sell":
             return trade.symbol not in self._balance.shares or self._shares_left(trade) <= 0
-        return bool(orders) and (orders[-1].status == "filled" or orders[-1].permanent)
+        orders = self._orders[trade.symbol]
+        return bool(orders) and orders[-1].status == "filled"
 
     def _to_send(self, side: str) -> list[PlannedTrade]:
         return [
@@ -208,7 +228,7 @@ class Execution:
         if not orders or orders[-1].status == "intent":
             return True
         return (
-            orders[-1].status not in ("open", "filled")
+            orders[-1].status not in ("open", "queued", "filled")
             and not orders[-1].permanent
             and len(orders) < MAX_ATTEMPTS
         )
@@ -220,11 +240,15 @@ class Execution:
         return self._balance.cash - lacking - self.manager.committed_cash()
 
 
+def _is_queued(orders: list[OrderRecord]) -> bool:
+    return bool(orders) and orders[-1].status == "queued"
+
+
 def _spent(buys: Iterable[OrderRecord], with_fee: Decimal) -> Decimal:
     """What the buys have cost, or may yet cost."""
     return sum(
         (
-            cost_of(buy) * with_fee if buy.status in LIVE_ORDERS else buy.filled_value + buy.fee
+            cost_of(buy) * with_fee if buy.status in UNFILLED_ORDERS else buy.filled_value + buy.fee
             for buy in buys
         ),
         ZERO,

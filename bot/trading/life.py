@@ -1,10 +1,12 @@
 """A portfolio's life: its first cash, its versions, and its retirement."""
 
 from collections.abc import Collection
+from datetime import date
 from decimal import Decimal
 
 from msgspec.structs import replace
 
+from bot.accounting.books import Books
 from bot.accounting.remainder import spare_cash
 from bot.alerts import Alerts
 from bot.decision.decider import Decider
@@ -33,10 +35,14 @@ def first_cash(tick: Tick) -> list[Entry]:
     portfolio, wanted = tick.portfolio, tick.settings.starting_cash
     if not (tick.shares_account and tick.reconciled) or portfolio.started or portfolio.retired:
         return []
-    if any(entry.portfolio == portfolio.id for entry in tick.books.entries(tick.state.opened, ["transfer"])):
+    if has_had_cash(tick.books, portfolio.id, tick.state.opened):
         return []
     refuse_uncovered(portfolio.name, wanted, unclaimed_cash(tick))
     return tick.books.transfer(portfolio.id, tick.today, wanted)
+
+
+def has_had_cash(books: Books, portfolio: str, opened: date) -> bool:
+    return any(entry.portfolio == portfolio for entry in books.entries(opened, ["transfer"]))
 
 
 def refuse_uncovered(name: str, wanted: Decimal, unclaimed: Decimal) -> None:

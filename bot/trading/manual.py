@@ -1,17 +1,16 @@
 """What a user may do to a portfolio by hand. None of it needs a strategy. Callers hold the trading lock."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
+from types import MappingProxyType
 
 from msgspec.structs import replace
 
-from bot.accounting.account import first_open_day
-from bot.accounting.halts import stray_orders
-from bot.accounting.reconcile import order_entries
 from bot.errors import UsageError
 from bot.formats import money
 from bot.trading.life import first_cash, unclaimed_cash
+from bot.trading.recovery import recover_orders
 from bot.trading.tick import Tick
 from bot.trading.trader import Trader
 from broker.base import ZERO, Simulator
@@ -26,23 +25,31 @@ def start_flatten(trader: Trader) -> None:
 
 
 def adopt(
-    trader: Trader, symbols: Sequence[str], confirm: Callable[[list[str]], None] = lambda symbols: None
-) -> dict[str, Decimal]:
-    """Hand shares over to the portfolio, and return how many of each.
+    trader: Trader,
+    symbols: Sequence[str],
+    confirm: Callable[[list[str]], None] = lambda symbols: None,
+    *,
+    starting_cash: Mapping[str, Decimal] = MappingProxyType({}),
+    is_chosen: bool = True,
+) -> dict[str, dict[str, Decimal]]:
+    """Hand shares over to the portfolio. Returns the shares that each portfolio gained, by its name.
 
     During a halt this accepts the broker's account of the bot's own shares, and hands over only those of the
-    user's that are named. Otherwise no name means all, once `confirm` has let them pass.
+    user's that are named. Otherwise no name means all, once `confirm` has let them pass. `recover_orders`
+    explains the last two arguments.
     """
     tick = trader.tick()
-    before, pause = dict(tick.balance.shares), tick.pause
+    before, pause = tick.books.draft().balances, tick.pause
     halted = bool(tick.alerts.keys("halt:") or (pause and pause.by_guard))
     mismatch = tick.synchronise()
     if tick.manager.live:
         raise UsageError("The bot has open orders. Run `kellybot rebalance` to settle them, then adopt.")
     if mismatch:
-        _take_strays(tick)
+        recover_orders(tick, starting_cash, is_chosen=is_chosen)
         if halt := tick.synchronise(accept=True):
             raise UsageError(halt)
+    elif not is_chosen:
+        raise UsageError("There are several portfolios. Name the one that is to adopt with --portfolio.")
     theirs = tick.books.balances[USER].shares
     if not (symbols or halted or mismatch) and (
         symbols := sorted(s for s, held in theirs.items() if held > 0)
@@ -51,9 +58,13 @@ def adopt(
     for symbol in symbols:
         _take(tick, symbol)
     tick.synchronise()
-    held = tick.balance.shares
     return {
-        symbol: gained for symbol in sorted(held) if (gained := held[symbol] - before.get(symbol, ZERO)) > 0
+        portfolio.name: {
+            symbol: gained
+            for symbol, held in sorted(tick.books.balances[portfolio.id].shares.items())
+            if (gained := held - before[portfolio.id].shares.get(symbol, ZERO)) > 0
+        }
+        for portfolio in tick.journal.portfolios(tick.state.id)
     }
 
 
@@ -109,25 +120,6 @@ def deposit(trader: Trader, amount: Decimal) -> Decimal:
     return wanted
 
 
-def _take_strays(tick: Tick) -> None:
-    """Book what another copy of the bot traded, as if this one had."""
-    strays, books, state = stray_orders(tick.look()[1], tick.books), tick.books, tick.state
-    if any(order.status == "open" for order in strays):
-        raise UsageError(
-            "Another Kellybot has open orders in this account. Stop it, let them finish, then adopt."
-        )
-    trades = order_entries(books, state, strays, tick.portfolio.id, max(first_open_day(state), state.opened))
-    if tick.journal.account_state(state.id):
-        books.add(trades)
-        return
-    # A new ledger starts from the balances of now. What the other copy bought, and still holds, joins it.
-    books.add(replace(entry, portfolio=USER, shares=ZERO, cash=ZERO) for entry in trades)
-    tick.synchronise(accept=True)
-    for symbol, held in dict(books.balances[USER].shares).items():
-        if (bought := min(held, sum((e.shares for e in trades if e.symbol == symbol), ZERO))) > 0:
-            _hand_over(tick, "adoption", symbol, bought, _price(tick, symbol))
-
-
 def _take(tick: Tick, symbol: str) -> None:
     """Shares that were written off come back at the price at which they left."""
     if (shares := tick.books.balances[USER].shares.get(symbol, ZERO)) <= 0:
@@ -139,18 +131,10 @@ def _take(tick: Tick, symbol: str) -> None:
     ]
     if (back := min(-sum((entry.shares for entry in written), ZERO), shares)) > 0:
         _hand_over(tick, "write_off", symbol, back, written[-1].price or ZERO)
-    price = _price(tick, symbol)
+    price = tick.price(symbol)
     _hand_over(tick, "adoption", symbol, shares - max(back, ZERO), price)
     tick.portfolio = replace(tick.portfolio, prices=tick.portfolio.prices | {symbol: float(price)})
 
 
-def _price(tick: Tick, symbol: str) -> Decimal:
-    position = tick.positions.get(symbol)
-    return (position and position.price) or tick.broker.prices([symbol]).get(symbol, ZERO)
-
-
 def _hand_over(tick: Tick, kind: str, symbol: str, shares: Decimal, price: Decimal) -> None:
-    """From the user to the portfolio, or back."""
-    for owner, amount in ((tick.portfolio.id, shares), (USER, -shares)) if shares else ():
-        source = f"{kind}/{tick.today}"
-        tick.books.add([tick.books.entry(owner, tick.today, kind, source, symbol, amount, price=price)])
+    tick.books.add(tick.books.hand_over(tick.portfolio.id, tick.today, kind, symbol, shares, price))

@@ -7,7 +7,6 @@ from decimal import Decimal
 
 from bot.accounting.account import IN_FLIGHT
 from bot.accounting.books import Books
-from bot.accounting.halts import PREFIX
 from bot.alerts import Alerts
 from broker.base import ZERO, Broker, Order, OrderRefused, OrderRequest
 from storage.ledger.records import LIVE_ORDERS, Entry, Fill, OrderRecord, Record
@@ -16,19 +15,16 @@ from storage.market.calendar import local_day
 log = logging.getLogger(__name__)
 
 FINAL = {"filled", "canceled", "expired", "rejected"}
-SHOWN = {"open", *FINAL}
+SHOWN = {"open", "queued", *FINAL}
 # A final order stays final. One that the broker did not have revives if a lost request lands after all.
 TRANSITIONS = {
     "intent": {"refused", "unsent", *SHOWN},
     "open": {"abandoned", *SHOWN},
+    "queued": FINAL,
     "refused": SHOWN,
     "unsent": SHOWN,
     "abandoned": {"abandoned", *FINAL},
 }
-
-
-def client_id(run_id: str, symbol: str, side: str, attempt: int) -> str:
-    return f"{PREFIX}{run_id}-{symbol}-{side}-{attempt}"
 
 
 class OrderManager:
@@ -39,7 +35,8 @@ class OrderManager:
         self.journal, self._today = books.journal, local_day(now)
         unsettled = {record.client_id: record for record in self.journal.unsettled_orders(books.account)}
         self.live = {key: record for key, record in unsettled.items() if record.status in LIVE_ORDERS}
-        self._abandoned = {key: record for key, record in unsettled.items() if key not in self.live}
+        # Queued and abandoned orders may still fill, but nothing waits for them.
+        self._dormant = {key: record for key, record in unsettled.items() if key not in self.live}
         self.just_filled: set[str] = set()
         self._changed: list[OrderRecord] = []  # these two are what the broker has said since the last commit
         self._fills: list[Fill] = []
@@ -59,9 +56,7 @@ class OrderManager:
         listed = self.broker.orders(
             min([since, *(record.sent_at - IN_FLIGHT for record in self.live.values())])
         )
-        unlisted = {
-            k: r for k, r in self._abandoned.items() if local_day(r.sent_at) >= first_open
-        } | self.live
+        unlisted = {k: r for k, r in self._dormant.items() if local_day(r.sent_at) >= first_open} | self.live
         known, foreign = self.journal.find_orders([order.client_id for order in listed]) | unlisted, []
         for order in listed:
             if not (record := known.get(order.client_id)):
@@ -85,7 +80,6 @@ class OrderManager:
                 "Its session has ended, and the broker has not closed it. A late fill would still be booked."
             )
             self.commit(record, *([alerts.notice("info", title, text)] if record.broker_id else []))
-            self._abandoned[record.client_id] = record
 
     def send(self, records: Sequence[OrderRecord]) -> None:
         """Commits a batch of intents and sends it. The replies go with the caller's next commit.
@@ -116,9 +110,13 @@ class OrderManager:
             elif self.now - record.sent_at >= IN_FLIGHT:
                 self._close(record, "unsent")
 
+    def unfilled(self) -> list[OrderRecord]:
+        """The orders that are live or queued."""
+        return [*self.live.values(), *(r for r in self._dormant.values() if r.status == "queued")]
+
     def committed_cash(self) -> Decimal:
-        """What open buys may still spend."""
-        buys = (record for record in self.live.values() if record.side == "buy")
+        """What unfilled buys may still spend."""
+        buys = (record for record in self.unfilled() if record.side == "buy")
         return sum((cost_of(record) - record.filled_value for record in buys), ZERO) * (
             1 + self.broker.fee_rate
         )
@@ -143,11 +141,13 @@ class OrderManager:
             self.live[record.client_id] = record
         else:
             self.live.pop(record.client_id, None)
+        if status in ("queued", "abandoned"):
+            self._dormant[record.client_id] = record
         log.info("Order %s is %s", record.client_id, status)
 
     def _update(self, record: OrderRecord, order: Order, first_open: date = date.min) -> None:
-        gained, was_abandoned = order.filled_quantity - record.filled_quantity, record.status == "abandoned"
-        status = "abandoned" if was_abandoned and order.status == "open" else order.status
+        gained, was = order.filled_quantity - record.filled_quantity, record.status
+        status = "abandoned" if was == "abandoned" and order.status == "open" else order.status
         if gained <= 0 and status == record.status:
             return
         record.broker_id = order.id
@@ -162,7 +162,7 @@ class OrderManager:
             order.fee,
         )
         # A day order fills in its own session, however late the bot hears of it.
-        late = order.filled_at if was_abandoned else None
+        late = order.filled_at if was in ("queued", "abandoned") else None
         at, day = late or record.sent_at, self._today
         if at != self.now:
             day = local_day(at)

@@ -63,10 +63,11 @@ class Planner:
         for symbol, weight in decision.targets.items():
             targets[spelling[symbol]] = targets.get(spelling[symbol], 0.0) + weight
         frozen = {spelling[symbol]: why for symbol, why in decision.excluded.items()}
+        own = {*self.holdings, *self.tick.portfolio.buy_back}
         run = replace(
             run,
             targets=targets,
-            frozen={s: why for s, why in frozen.items() if s in targets or s in self.holdings},
+            frozen={s: why for s, why in frozen.items() if s in targets or s in own},
         )
         if decision.hold:
             run = replace(run, scope=[], skipped="The strategy chose to hold, so nothing was traded.")
@@ -79,7 +80,7 @@ class Planner:
         if self.broker.can.apply_actions or not symbols:
             return []
         listed = self.broker.corporate_actions(symbols, self.day, self.tick.next_day)
-        return [action for action in listed if action.kind != "rename" and action.symbol in symbols]
+        return [action for action in listed if action.kind != "rename"]
 
     def plan(self, run: Run) -> Plan:
         """The run's trades for this session, from the holdings and prices of now."""
@@ -115,7 +116,10 @@ class Planner:
         ):
             why = f"Every weight was within {settings.band:.1%} of its target, so nothing was traded."
             run, scope, waiting = replace(run, scope=[], skipped=why), set(), []
-        earlier = {} if run.kind != "split" and not run.plan_number and scope else portfolio.buy_back
+        earlier = portfolio.buy_back
+        if run.kind != "split" and not run.plan_number and run.scope is None:
+            # The new targets take the place of a buy-back, unless they leave that stock alone.
+            earlier = {symbol: sold for symbol, sold in earlier.items() if symbol in run.frozen}
         targets, buy_back, notes = self._step_around(run, ahead, earlier, values, capital)
         blocked = {symbol: frozen.get(symbol, NO_PRICE) for symbol in scope.intersection([*frozen, *waiting])}
         whole = {symbol for symbol, asset in assets.items() if not asset.fractionable}
@@ -133,11 +137,20 @@ class Planner:
         skipped = run.skipped or self._too_small(
             unbought.difference(t.symbol for t in trades), trades, capital
         )
+        # A pick that the broker will not take today, or that a guard stops or cuts, is tried again.
+        postponed = {s for s in blocked.keys() - run.frozen.keys() - self.holdings.keys() if targets.get(s)}
         if any(trade.side == "buy" for trade in trades):
             today = [action for action in actions if action.day == self.day]
             trades, guarded = guard_buys(trades, tick.loader.market(tick.as_of, symbols), tick.as_of, today)
             notes |= guarded
-        notes = {s: why for s, why in run.notes.items() if s not in scope} | notes
+            postponed |= guarded.keys()
+        # What was put off keeps its reason, so that a backtest can say why it was late.
+        made_up = run.notes.keys() & set(run.postponed) & {trade.symbol for trade in trades}
+        notes = (
+            {s: why for s, why in run.notes.items() if s not in scope}
+            | {s: f"{run.notes[s]}; tried again on {self.day}" for s in sorted(made_up)}
+            | notes
+        )
         notes |= {s: f"{'frozen' if s in values else 'not bought'}: {why}" for s, why in blocked.items()}
         run = replace(
             run,
@@ -146,8 +159,9 @@ class Planner:
             capital=capital,
             surplus=surplus,
             trades=trades,
-            frozen=frozen,
+            frozen={s: why for s, why in frozen.items() if s in run.frozen or s in self.holdings},
             waiting=waiting,
+            postponed=sorted(postponed),
             notes=notes,
             skipped=skipped,
         )

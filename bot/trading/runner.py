@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from bot.accounting.order_ids import sender_name
 from bot.logs import RUN
 from bot.trading.execute import Execution
 from bot.trading.planner import NO_PRICE, Plan, Planner
@@ -78,7 +79,9 @@ class Runner:
             a.symbol: 0.0 for a in Planner(tick).coming_actions(tick.balance.shares) if a.day > tick.today
         }
         last = self.journal.last_run(portfolio.id, "split") if targets else None
-        if not targets or (last and last.period.start == tick.today):
+        if not targets or (
+            last and last.period.start == tick.today and targets.keys() <= last.targets.keys()
+        ):
             return None
         return tick.new_run("split", targets, scope=sorted(targets))
 
@@ -88,16 +91,25 @@ class Runner:
         self.tick.commit(run, plan.portfolio, *records)
         return run
 
+    def work_and_buy_back(self, run: Run) -> Outcome:
+        """A rebalance that leaves a stock alone, as one that holds does, has not bought it back."""
+        outcome = self.work(run)
+        is_over = run.kind == "rebalance" and outcome.status in ("done", "partial")
+        if is_over and self.tick.portfolio.buy_back and (step := self.step_around(buy_back=True)):
+            last = self.work(step)
+            return outcome if last.status == "done" else last
+        return outcome
+
     def work(self, run: Run) -> Outcome:
         tick, manager = self.tick, self.manager
         RUN.set(run.id)
         on_plan = run.session == tick.today and run.state in ("planned", *WORKING)
         manager.withdraw(
             order
-            for order in manager.live.values()
+            for order in manager.unfilled()
             if not on_plan
             or order.run_id != run.id
-            or (order.broker_id and tick.now - order.sent_at > PATIENCE)
+            or (order.status == "open" and tick.now - order.sent_at > PATIENCE)
         )
         if any(order.portfolio != run.portfolio for order in manager.live.values()):
             return Outcome("working", run=run)  # portfolios take turns, so that none trades against another
@@ -121,7 +133,9 @@ class Runner:
             )
         if not self.tick.reconciled:
             return Outcome("working")
-        outcomes = [self._conclude(self._execution(run)) for run in runs if run.state in WORKING]
+        # A run that waited only for queued orders is done once they have filled.
+        executions = (self._execution(run) for run in runs if run.state in (*WORKING, "partial"))
+        outcomes = [self._conclude(e) for e in executions if e.run.state in WORKING or not e.unfinished()]
         return outcomes[-1] if outcomes else None
 
     def stop(self, state: Literal["paused", "halted"], why: str) -> Outcome:
@@ -133,40 +147,49 @@ class Runner:
                     "run", f"{TITLES[run.kind]} of {run.session}: {state}", why, run_id=run.id
                 )
                 tick.commit(moved(run, state), notice)
-        self.manager.withdraw(self.manager.live.values())
+        self.manager.withdraw(self.manager.unfilled())
         if (pause := tick.pause) and pause.by_guard:
             tick.commit(*tick.alerts.open("guard", "Trading is halted", why))
         return Outcome(state, why)
 
     def _execution(self, run: Run) -> Execution:
-        return Execution(run, self.manager, self.tick.settings.min_trade)
+        tick = self.tick
+        return Execution(
+            run, self.manager, tick.settings.min_trade, sender_name(tick.portfolio), tick.context.is_wanted
+        )
 
     def _conclude(self, execution: Execution) -> Outcome:
         tick, run = self.tick, execution.run
         # Where only the bot trades, its own fills are all that can have happened since the tick began.
         if (tick.broker.can.serve_others or not tick.reconciled) and (halt := tick.synchronise()):
             return self.stop("halted", halt)
-        unfinished, notes, frozen, portfolio = (
-            execution.unfinished(),
-            dict(run.notes),
-            dict(run.frozen),
-            tick.portfolio,
-        )
-        for order in execution.refusals():
-            notes[order.symbol] = f"refused: {order.refusal}"
-            if order.permanent and order.side == "sell":
-                frozen[order.symbol] = f"the broker refuses to sell it ({order.refusal})"
+        unfinished, portfolio, refusals = execution.unfinished(), tick.portfolio, execution.refusals()
         run = moved(
-            run, "partial" if unfinished else "done", finished_at=tick.now, notes=notes, frozen=frozen
+            run,
+            "partial" if unfinished else "done",
+            finished_at=tick.now,
+            notes=run.notes | {order.symbol: f"refused: {order.refusal}" for order in refusals},
+            postponed=execution.postponed(),
         )
+        unsellable = {
+            order.symbol: f"the broker refuses to sell it ({order.refusal})"
+            for order in refusals
+            if order.permanent and order.side == "sell"
+        }
         if run.kind == "split" and not unfinished:
             portfolio = replace(
                 portfolio, buy_back={s: b for s, b in portfolio.buy_back.items() if b.day > tick.today}
             )
         detail = f"Left for later: {', '.join(unfinished)}." if unfinished else run.skipped or ""
         title = f"{TITLES[run.kind]} of {run.session}: {run.state}"
-        told = [] if self._is_routine(run) else [tick.alerts.notice("run", title, detail, run_id=run.id)]
-        tick.commit(run, portfolio, *told, *self._frozen_alerts(run))
+        # A stock that cannot be bought may be tried in every session of a month.
+        is_same = bool(unfinished) and run.plan_number > 1 and not execution.has_filled()
+        told = (
+            []
+            if is_same or self._is_routine(run)
+            else [tick.alerts.notice("run", title, detail, run_id=run.id)]
+        )
+        tick.commit(run, portfolio, *told, *self._frozen_alerts(run, unsellable))
         return Outcome("partial" if unfinished else "done", detail, run)
 
     def _is_routine(self, run: Run) -> bool:
@@ -179,11 +202,10 @@ class Runner:
             return False
         return not (run.trades and self.journal.decisions_of(run.portfolio, 2)[0].hold)
 
-    def _frozen_alerts(self, run: Run) -> list[Notice]:
+    def _frozen_alerts(self, run: Run, unsellable: dict[str, str]) -> list[Notice]:
         alerts, holdings = self.tick.alerts, self.tick.balance.shares
-        frozen = {
-            s: why for s, why in (dict.fromkeys(run.waiting, NO_PRICE) | run.frozen).items() if s in holdings
-        }
+        reasons = dict.fromkeys(run.waiting, NO_PRICE) | run.frozen | unsellable
+        frozen = {symbol: why for symbol, why in reasons.items() if symbol in holdings}
         notices = []
         for symbol, why in frozen.items():
             advice = "It is neither bought nor sold for now. After ten sessions with no price it is settled."

@@ -13,7 +13,9 @@ TRANSITIONS: dict[str, set[str]] = {
     "planned": {"selling", "superseded"},
     "selling": {"selling", "buying", "done", "superseded", *_STOPS},
     "buying": {"selling", "done", "superseded", *_STOPS},
-    **{stopped: {"selling", "superseded"} for stopped in _STOPS},
+    "partial": {"selling", "done", "superseded"},
+    "paused": {"selling", "superseded"},
+    "halted": {"selling", "superseded"},
     "done": set(),
     "superseded": set(),
 }

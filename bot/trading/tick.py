@@ -1,8 +1,9 @@
 """One call of the trader: the broker's time, and a portfolio's books brought up to it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 from secrets import token_hex
 from typing import Any, cast
 
@@ -18,11 +19,12 @@ from bot.accounting.reconcile import Statement
 from bot.accounting.valuation import Prices, value_closes
 from bot.alerts import Alerts
 from bot.decision.loader import MarketLoader
+from bot.home import REPLAY_ACCOUNT, account_kind
 from bot.settings import Settings
 from bot.trading import schedule
 from bot.trading.guards import watch_drawdown
 from bot.trading.orders import OrderManager
-from broker.base import Account, Broker, Clock, Order, Position, Simulator
+from broker.base import ZERO, Account, Broker, Clock, Order, Position, Simulator
 from storage.errors import DataUnavailable
 from storage.ledger.journal import Journal
 from storage.ledger.records import (
@@ -34,6 +36,7 @@ from storage.ledger.records import (
     Period,
     Portfolio,
     Record,
+    Resume,
     Run,
     RunKind,
 )
@@ -46,6 +49,11 @@ DAY, NO_LAG = timedelta(days=1), timedelta(0)
 def unused(wanted: str, taken: Collection[str]) -> str:
     """An id for a new portfolio or account. One that was renamed may still have the id of this name."""
     return unused(f"{wanted}:+", taken) if wanted in taken else wanted
+
+
+def portfolio_id(account: str, name: str, taken: Collection[str]) -> str:
+    """The id of a new portfolio in an account that portfolios share."""
+    return unused(account if name == MAIN else f"{account}:{name}", taken)
 
 
 class AccountChanged(Exception):
@@ -62,6 +70,7 @@ class Context:
     settings: Settings
     name: str = MAIN
     formerly: str = ""  # the name whose record it takes over
+    is_wanted: Callable[[], bool] = lambda: True  # False once it has been taken out of the portfolios file
     lag: timedelta = NO_LAG  # how long new closes may wait to be valued, while nothing reads them
     valued_on: Market | None = None  # the data that the open closes were last valued with
     misscaled: Mapping[str, Anchor] = field(default_factory=dict)  # in that data
@@ -97,8 +106,8 @@ class Tick:
             return known[name]
         if self.context.formerly in known:
             return replace(known[self.context.formerly], name=name)
-        wanted = f"{account}:{name}" if self.shares_account and name != MAIN else account
-        return Portfolio(unused(wanted, {found.id for found in known.values()}), name, account)
+        taken = [found.id for found in known.values()]
+        return Portfolio(portfolio_id(account, name if self.shares_account else MAIN, taken), name, account)
 
     @property
     def balance(self) -> Balance:
@@ -119,9 +128,14 @@ class Tick:
 
     def commit(self, *records: Record) -> None:
         for record in records:
-            if isinstance(record, Portfolio):
+            if isinstance(record, Portfolio) and record.id == self.portfolio.id:
                 self.portfolio = record
         self.books.commit(*records)
+
+    def price(self, symbol: str) -> Decimal:
+        """What the broker takes a share to be worth now, or zero."""
+        position = self.positions.get(symbol)
+        return (position and position.price) or self.broker.prices([symbol]).get(symbol, ZERO)
 
     def new_run(
         self, kind: RunKind, targets: dict[str, float], period: Period | None = None, **rest: Any
@@ -147,12 +161,10 @@ class Tick:
             check_account(account, foreign, self.books)
             if self.manager.live:  # cash and quantities are still moving
                 return None
-            self.positions, payments = (
-                self.broker.positions(),
-                self.broker.payments(payments_since(self.state)),
-            )
+            self.positions = self.broker.positions()
+            activities = self.broker.activities(payments_since(self.state))
             statement = Statement(
-                self.now, account.cash, self.positions, foreign, payments, self.manager.just_filled
+                self.now, account.cash, self.positions, foreign, activities, self.manager.just_filled
             )
             found = reconcile_account(
                 self.books,
@@ -181,9 +193,25 @@ class Tick:
                 notices += self.alerts.resolve(key, "The halt is over")
             elif kind == "frozen" and subject not in self.balance.shares:
                 notices += self.alerts.resolve(key)
-        self.commit(self.state, *notices, *self._value(self.context.lag))
+        self.commit(self.state, *notices, *self._value(self.context.lag), *self._carried_pause())
         self.reconciled = True
         return None
+
+    def _carried_pause(self) -> list[Record]:
+        """A pause is meant for a portfolio's name, so it moves to the record of a new or reset account.
+
+        Only the drawdown halt of a replay stays behind, since that was no live loss.
+        """
+        records: list[Record] = []
+        for other in self.journal.portfolios() if self.journal.pause() else ():
+            if other.account == self.state.id or other.name not in (self.context.name, self.context.formerly):
+                continue
+            pause = self.journal.pause(other.id)
+            is_own = pause and pause.portfolio == other.id
+            if pause and is_own and not (pause.by_guard and account_kind(other.account) == REPLAY_ACCOUNT):
+                records += [Resume(other.id), replace(pause, portfolio=self.portfolio.id)]
+                records += self._alerts_of(other.id).resolve("guard")
+        return records
 
     def value_waiting_closes(self) -> None:
         """For a reader of the portfolio's closes, if they are allowed to lag."""

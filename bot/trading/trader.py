@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from bot.alerts import Alerts
 from bot.decision.decider import Decider, Past
 from bot.decision.loader import MarketLoader
+from bot.errors import FAULT_REMEDY
 from bot.logs import RUN
 from bot.settings import Settings
 from bot.trading import life, schedule
@@ -18,14 +19,18 @@ from bot.trading.planner import Plan, Planner, Quotes
 from bot.trading.runner import Outcome, Runner
 from bot.trading.schedule import Schedule
 from bot.trading.tick import AccountChanged, Context, Tick
-from broker.base import Broker, BrokerUnavailable
-from storage.errors import DataUnavailable
+from broker.base import Broker, BrokerFault, BrokerUnavailable
+from storage.errors import DataFault, DataUnavailable
 from storage.ledger.decisions import Decision
 from storage.ledger.journal import Journal
 from storage.ledger.records import FLATTENED, MAIN, Period, Run
 from storage.market.calendar import NEW_YORK
 
-OUTAGES = {"broker": "The broker", "data": "Market data"}
+RECOVERIES = {  # by the key of the alert that each ends
+    "outage:broker": "The broker is back",
+    "outage:data": "Market data is back",
+    "fault": "The request that failed now works",
+}
 FIRST_POLL, LAST_POLL = 0.25, 5.0  # seconds
 PATIENCE = 3  # broker failures in a row that raise no alert
 
@@ -96,7 +101,9 @@ class Trader(Context):
         decider, day, last = self.decider, tick.session.day, self.last_rebalance()
         if isinstance(decider, NoStrategy):
             raise decider.error or ValueError("There is no strategy to rebalance with.")
-        past = Past(self.journal.decisions_of(tick.portfolio.id, decider.memory), tick.portfolio.weights)
+        # A stock that is only stepped out of for a corporate action is still the strategy's.
+        weights = tick.portfolio.weights | {s: sold.weight for s, sold in tick.portfolio.buy_back.items()}
+        past = Past(self.journal.decisions_of(tick.portfolio.id, decider.memory), weights)
         life.refuse_default_switch(self.settings, last)
         with self.watch():
             decision = decider.decide(tick.as_of, day, past)
@@ -121,36 +128,43 @@ class Trader(Context):
         return None
 
     def attempt(self, work: Callable[[Tick], Outcome], patient: bool = False) -> Outcome:
-        """An outage defers the work, with one alert for as long as it lasts and one notice when it ends."""
+        """An outage defers the work, and a fault halts it. Either has an alert for as long as it lasts."""
         try:
             tick = self.tick()
             outcome = work(tick)
-            # Data that was not needed this time has not shown that it is back.
-            outages = tick.alerts.keys("outage:")
-            if "outage:data" in outages and (
-                tick.data_error or (not outcome.run and self.is_due(tick.session.day))
-            ):
-                outages.remove("outage:data")
+            mended = [key for key in tick.alerts.keys("") if key in RECOVERIES]
+            # What only a rebalance asks for has not shown that it works while the rebalance waits.
+            if mended and (tick.data_error or (not outcome.run and self.is_due(tick.session.day))):
+                mended = [key for key in mended if key == "outage:broker"]
         except AccountChanged:
             self.account = None
             return self.attempt(work, patient)
+        except (BrokerFault, DataFault) as error:
+            self._alert("fault", "A request of Kellybot's fails", f"{error} {FAULT_REMEDY}", self.portfolio)
+            return Outcome("halted", f"{error} {FAULT_REMEDY}")
         except (BrokerUnavailable, DataUnavailable) as error:
-            kind = "broker" if isinstance(error, BrokerUnavailable) else "data"
-            if patient and kind == "broker" and self.account:
+            if isinstance(error, DataUnavailable):
+                self._alert("outage:data", "Market data is unavailable", str(error), self.portfolio)
+            elif patient and self.account:
                 return Outcome("working", str(error))
-            alerts = Alerts(self.journal, self.now, self.portfolio if kind == "data" else None)
-            self.journal.commit(*alerts.open(f"outage:{kind}", f"{OUTAGES[kind]} is unavailable", str(error)))
+            else:
+                self._alert("outage:broker", "The broker is unavailable", str(error), None)
             return Outcome("deferred", f"{error} Nothing is lost, and the next run tries again.")
         finally:
             RUN.set(None)
-        for key in outages:
-            tick.commit(*tick.alerts.resolve(key, f"{OUTAGES[key.removeprefix('outage:')]} is back"))
+        for key in mended:
+            tick.commit(*tick.alerts.resolve(key, RECOVERIES[key]))
         return outcome
+
+    def _alert(self, key: str, title: str, text: str, portfolio: str | None) -> None:
+        self.journal.commit(*Alerts(self.journal, self.now, portfolio).open_daily(key, title, text))
 
     def _advance(self, tick: Tick, force: bool) -> Outcome:
         runner = Runner(tick)
         if halt := tick.synchronise():
             return runner.stop("halted", halt)
+        if not self.is_wanted():  # the next job retires it
+            return runner.stop("paused", "It has been taken out of the portfolios file.")
         if isinstance(self.decider, Decider):
             tick.books.add(life.first_cash(tick))
         tick.books.add(life.last_cash(tick))
@@ -164,7 +178,7 @@ class Trader(Context):
                 "halted" if pause.by_guard else "paused", f"{pause.reason}. Run `kellybot resume`."
             )
         if run := next((run for run in runs if runner.can_work(run)), None):
-            return runner.work(run)
+            return runner.work_and_buy_back(run)
         if waiting := runner.wind_down(runs):
             return waiting
         if tick.may_start(force) and not pause:
@@ -176,7 +190,7 @@ class Trader(Context):
                 begun = plan.portfolio.versions[max(len(tick.portfolio.versions), 1) :]
                 run = runner.start(plan, decision, *(life.version_notice(v, tick.alerts) for v in begun))
                 self._started = True
-                return runner.work(run)
+                return runner.work_and_buy_back(run)
         if tick.data_error:
             raise tick.data_error
         return self._idle(tick, runs, due, last)

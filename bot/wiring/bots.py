@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from time import sleep
+from typing import TYPE_CHECKING
 
 from bot.decision.decider import Decider
 from bot.errors import UsageError
@@ -16,13 +17,16 @@ from bot.simulation.clock import SimulatedClock, trading_time
 from bot.simulation.market import build_simulator
 from bot.trading.tick import unused
 from bot.trading.trader import NoStrategy, Trader
-from broker.base import Broker
 from storage.ledger.database import DryLedger, Ledger
 from storage.ledger.lock import hold_lock
 from storage.ledger.outbox import Outbox
 from storage.ledger.records import MAIN, Portfolio
 from storage.market import calendar
 from storage.market.calendar import utc_now
+
+if TYPE_CHECKING:
+    from broker.alpaca import AlpacaBroker
+    from broker.alpaca.replies import Replies
 
 # What a portfolio needs to be valued and sold, when no settings speak for it any more.
 RECORDED = ("data", "benchmark", "cost_bps", "annual_drag", "cash_yield", "ignore_actions", "portfolios")
@@ -36,12 +40,12 @@ class Bot:
     clock: SimulatedClock | None = None  # None when the time is real
 
 
-def build_alpaca(settings: Settings) -> Broker:
+def build_alpaca(settings: Settings, replies: "Replies | None" = None) -> "AlpacaBroker":
     from broker.alpaca import AlpacaBroker  # the simulator's users never wait for alpaca-py
 
     assert settings.alpaca_keys
     urls = settings.apca_api_base_url, settings.apca_api_data_url
-    return AlpacaBroker(*settings.alpaca_keys, *urls, read_only=settings.dry_run)
+    return AlpacaBroker(*settings.alpaca_keys, *urls, read_only=settings.dry_run, replies=replies)
 
 
 def build_bot(

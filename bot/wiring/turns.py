@@ -25,7 +25,7 @@ from bot.trading.trader import NoStrategy
 from bot.wiring.bots import Bot, build_bot, recorded_settings, refuse_alpaca_in_the_past, trading_ledger
 from bot.wiring.deciders import Dates, no_strategy, only_decider, shared_deciders
 from bot.wiring.watchdog import Watchdog
-from broker.base import BrokerUnavailable
+from broker.base import BrokerFault, BrokerUnavailable
 from storage.errors import LedgerError
 from storage.ledger.database import Ledger
 from storage.ledger.records import LIVE_ORDERS, MAIN, Portfolio
@@ -108,6 +108,8 @@ def _take_turn(
         bot = build_bot(settings, decider, ledger, dates and dates[0], name, roster.declared.get(name, ""))
         if not (is_alone or dates):
             bot.trader.watch = partial(Watchdog(settings).watch, name, "decide")
+        if name in roster.declared and not dates:
+            bot.trader.is_wanted = partial(roster.still_declares, name)
         outcome = work(bot)
         if not is_alone and isinstance(decider, NoStrategy) and decider.error:
             raise decider.error
@@ -119,7 +121,7 @@ def _take_turn(
         detail = describe(error) if isinstance(error, USER_ERRORS) else f"{type(error).__name__}: {error}"
         outcome = Outcome("failed", redact(detail))
     if not settings.dry_run:
-        with suppress(BrokerUnavailable):
+        with suppress(BrokerUnavailable, BrokerFault):
             _note_result(name, outcome, bot, ledger)
     return Turn(outcome, bot)
 

@@ -1,5 +1,6 @@
 """The Broker protocol on Alpaca's trading and data hosts."""
 
+import logging
 import time
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
@@ -10,13 +11,17 @@ from typing import Any
 from urllib.parse import quote
 
 from broker.alpaca import wire
-from broker.alpaca.api import Api, all_pages
+from broker.alpaca.activities import Activity, interpret, read_rows
+from broker.alpaca.api import Api, Declined, all_pages
 from broker.alpaca.data import PROCESSING_GAP, DataHost
 from broker.alpaca.orders import Orders
+from broker.alpaca.replies import Replies
 from broker.alpaca.transport import Pacer, Transport
 from broker.base import (
     ZERO,
+    AccessDenied,
     Account,
+    Activities,
     Asset,
     BrokerError,
     Capabilities,
@@ -24,10 +29,11 @@ from broker.base import (
     CorporateAction,
     Order,
     OrderRequest,
-    Payment,
     Position,
     Session,
 )
+
+log = logging.getLogger(__name__)
 
 CACHE_SECONDS = 3600  # delistings and closures come at short notice
 FEW_ASSETS = 20  # more are cheaper as one list, though it weighs megabytes
@@ -36,7 +42,10 @@ LONGEST_CLOSURE = timedelta(days=10)
 
 
 class AlpacaBroker:
-    """`timeout` is in seconds. `sleep` and `monotonic` time the back-off, the pacing and the caches."""
+    """`timeout` is in seconds. `sleep` and `monotonic` time the back-off, the pacing and the caches.
+
+    Every reply is added to `replies`, if that is given.
+    """
 
     fee_rate = ZERO
     can = Capabilities(pay_dividends=False, apply_actions=False, serve_others=True)
@@ -53,9 +62,13 @@ class AlpacaBroker:
         sleep: Callable[[float], object] = time.sleep,
         monotonic: Callable[[], float] = time.monotonic,
         read_only: bool = False,
+        replies: Replies | None = None,
     ) -> None:
-        self._trading = Api(base_url, key, secret, Transport(timeout, Pacer(sleep, monotonic)), sleep)
-        self._data = DataHost(key, secret, data_url, timeout=timeout, sleep=sleep, monotonic=monotonic)
+        transport = Transport(timeout, Pacer(sleep, monotonic), replies)
+        self._trading = Api(base_url, key, secret, transport, sleep)
+        self.data = DataHost(
+            key, secret, data_url, timeout=timeout, sleep=sleep, monotonic=monotonic, replies=replies
+        )
         self._orders = Orders(self._trading, sleep)
         self._read_only = read_only
         self._monotonic = monotonic
@@ -67,7 +80,7 @@ class AlpacaBroker:
     def close(self) -> None:
         """Drops idle connections."""
         self._trading.close()
-        self._data.api.close()
+        self.data.api.close()
 
     def clock(self) -> Clock:
         return self._trading.get("/clock", wire.clock)
@@ -92,7 +105,7 @@ class AlpacaBroker:
         self._expire_caches()
         missing = set() if self._assets_complete else set(symbols) - self._assets.keys()
         if len(missing) > FEW_ASSETS:
-            self._assets |= self._trading.get("/assets", wire.assets, asset_class="us_equity")
+            self._assets |= self.all_assets()
             self._assets_complete = True
         else:
             for symbol in sorted(missing):
@@ -100,13 +113,16 @@ class AlpacaBroker:
                 self._assets[symbol] = self._trading.lookup(path, wire.asset)
         return {symbol: asset for symbol in symbols if (asset := self._assets.get(symbol))}
 
+    def all_assets(self) -> dict[str, Asset]:
+        return self._trading.get("/assets", wire.assets, asset_class="us_equity")
+
     def prices(self, symbols: Collection[str]) -> dict[str, Decimal]:
         if not symbols:
             return {}
         now = self.clock().now
         recent = self.sessions(now.date() - LONGEST_CLOSURE, now.date())
         last_open = max((s.open for s in recent if s.open <= now), default=now - LONGEST_CLOSURE)
-        return {s: price for s, (at, price) in self._data.latest_trades(symbols).items() if at >= last_open}
+        return {s: price for s, (at, price) in self.data.latest_trades(symbols).items() if at >= last_open}
 
     def submit(self, request: OrderRequest) -> Order:
         self._refuse_if_read_only()
@@ -125,26 +141,29 @@ class AlpacaBroker:
         self._refuse_if_read_only()
         self._orders.cancel(order_id)
 
-    def payments(self, since: date) -> list[Payment]:
-        def read(reply: Any) -> tuple[list[Payment], str | None]:
+    def activities(self, since: date) -> Activities:
+        def read(reply: Any) -> tuple[list[Activity], str | None]:
             rows = wire.rows(reply)
-            token = rows[-1]["id"] if len(rows) >= ACTIVITIES_PAGE else None
-            return [payment for row in rows if (payment := wire.payment(row))], token
+            return read_rows(rows), rows[-1]["id"] if len(rows) >= ACTIVITIES_PAGE else None
 
         fetch = partial(
             self._trading.get,
             "/account/activities",
             read,
-            activity_types=",".join(wire.PAYMENT_KINDS),
+            category="non_trade_activity",  # a list of types would be refused whole for one unknown name
             after=max(since, date.min + PROCESSING_GAP) - PROCESSING_GAP,
             direction="asc",
             page_size=ACTIVITIES_PAGE,
         )
-        found = {payment.id: payment for payment in all_pages(fetch) if payment.day >= since}
-        return sorted(found.values(), key=lambda payment: payment.day)
+        return interpret(all_pages("activities", fetch), since)
 
     def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[CorporateAction]:
-        return self._data.corporate_actions(symbols, start, end)
+        try:
+            return self.data.corporate_actions(symbols, start, end)
+        except (AccessDenied, Declined) as error:
+            # A plan without this list must still trade; the prices reveal a split that was missed.
+            log.warning("Alpaca lists no corporate actions, so none can be stepped around: %s", error)
+            return []
 
     def _refuse_if_read_only(self) -> None:
         if self._read_only:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from alpaca.common.exceptions import APIError
@@ -10,7 +11,7 @@ from requests import JSONDecodeError, RequestException, Timeout, TooManyRedirect
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from broker.alpaca.transport import Transport, harden
-from broker.base import AccessDenied, BrokerUnavailable
+from broker.base import AccessDenied, BrokerFault, BrokerUnavailable
 
 TRIES = 4
 MAX_MESSAGE = 300
@@ -18,7 +19,6 @@ WRONG_KEYS = (
     "Alpaca does not accept the keys. Set APCA_API_KEY_ID and APCA_API_SECRET_KEY to a paper account's "
     "current pair; resetting the account, or making new keys, ends the old ones."
 )
-UNREADABLE = (JSONDecodeError, LookupError, TypeError, ValueError, ArithmeticError, AttributeError)
 
 T = TypeVar("T")
 
@@ -27,11 +27,11 @@ class Unclear(BrokerUnavailable):
     """The request may or may not have taken effect."""
 
 
-class Declined(BrokerUnavailable):
-    """Alpaca itself said no. Where the caller expected no such answer, it is as good as none."""
+class Declined(BrokerFault):
+    """Alpaca itself said no."""
 
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(f"Alpaca answered HTTP {status}: {reason}")
+    def __init__(self, request: str, status: int, reason: str) -> None:
+        super().__init__(f"Alpaca refused {request} with HTTP {status}: {reason.rstrip('.')}.")
         self.status = status
         self.reason = reason
 
@@ -63,8 +63,8 @@ class Api:
         )
 
     def get(self, path: str, read: Callable[[Any], T], version: str = "v2", **query: Any) -> T:
-        """A reply that `read` cannot make sense of is asked for again, like one that never came."""
-        return self._retrying(self._once, lambda: read(self._client.get(path, query, api_version=version)))
+        send = partial(self._client.get, path, query, api_version=version)
+        return self._retrying(self._once, f"GET /{version}{path}", send, read)
 
     def lookup(self, path: str, read: Callable[[Any], T], **query: Any) -> T | None:
         try:
@@ -75,30 +75,40 @@ class Api:
             raise
 
     def delete(self, path: str) -> None:
-        self._retrying(self._once, lambda: self._client.delete(path))
+        self._retrying(self._send, f"DELETE /v2{path}", partial(self._client.delete, path))
 
     def post(self, path: str, read: Callable[[Any], T], body: dict[str, str]) -> T:
         """Never retried."""
-        return self._once(lambda: read(self._client.post(path, body)))
+        return self._once(f"POST /v2{path}", partial(self._client.post, path, body), read)
 
-    def _once(self, request: Callable[[], T]) -> T:
+    def _once(self, request: str, send: Callable[[], Any], read: Callable[[Any], T]) -> T:
+        """Whatever is not JSON came from a gateway, and may pass. If `read` fails on JSON, it will again."""
+        if (reply := self._send(request, send)) is None:
+            raise Unclear("Alpaca's reply was empty.")
         try:
-            return request()
+            return read(reply)
+        except Exception as error:
+            cause = self._without_keys(f"{type(error).__name__}: {error}")
+            raise BrokerFault(f"Kellybot failed on Alpaca's reply to {request}, with {cause}.") from error
+
+    def _send(self, request: str, send: Callable[[], Any]) -> Any:
+        try:
+            return send()
         except APIError as error:
-            raise self._explain(error.status_code, str(error)) from None
+            raise self._explain(request, error.status_code, str(error)) from None
         except Timeout:
             raise Unclear("Alpaca did not answer in time.") from None
         except TooManyRedirects:
             raise Unclear("Alpaca answered with a redirect, which is never followed.") from None
-        except UNREADABLE:
-            raise Unclear("Alpaca's reply could not be read.") from None
+        except JSONDecodeError:
+            raise Unclear("Alpaca's reply was not JSON.") from None
         except RequestException as error:
             raise Unclear(f"Alpaca could not be reached ({type(error).__name__}).") from None
 
-    def _explain(self, status: int, body: str) -> Exception:
+    def _explain(self, request: str, status: int, body: str) -> Exception:
         try:
             reason = str(json.loads(body)["message"])
-        except UNREADABLE:
+        except (ValueError, LookupError, TypeError):
             reason = ""  # a gateway's page, which says nothing about the request
         if status == 401 or (status == 403 and reason.lower().rstrip(".") in ("", "forbidden")):
             return AccessDenied(WRONG_KEYS)
@@ -106,17 +116,20 @@ class Api:
             return BrokerUnavailable("Alpaca's rate limit did not lift.")
         if status >= 500 or status == 408 or not reason:
             return Unclear(f"Alpaca answered HTTP {status}.")
+        return Declined(request, status, self._without_keys(reason))
+
+    def _without_keys(self, text: str) -> str:
         for secret in self._secrets:
             if len(secret) >= 8:  # a shorter one is no real key, and would match ordinary words
-                reason = reason.replace(secret, "***")
-        return Declined(status, reason[:MAX_MESSAGE])
+                text = text.replace(secret, "***")
+        return text[:MAX_MESSAGE]
 
 
-def all_pages(fetch: Callable[..., tuple[list[T], str | None]]) -> list[T]:
+def all_pages(name: str, fetch: Callable[..., tuple[list[T], str | None]]) -> list[T]:
     items, token = fetch()
     while token:
         page, following = fetch(page_token=token)
         if following == token:
-            raise BrokerUnavailable("Alpaca's pages do not advance.")
+            raise BrokerFault(f"Alpaca's pages of {name} do not advance.")
         items, token = items + page, following
     return items

@@ -1,6 +1,5 @@
 """Alpaca's data host: latest trades, daily bars and corporate actions."""
 
-import logging
 import time
 from collections.abc import Callable, Collection, Iterator
 from datetime import date, datetime, timedelta
@@ -10,8 +9,9 @@ from typing import Any, TypeVar
 
 from broker.alpaca import wire
 from broker.alpaca.api import Api, Declined, all_pages
+from broker.alpaca.replies import Replies
 from broker.alpaca.transport import Pacer, Transport
-from broker.base import AccessDenied, CorporateAction
+from broker.base import CorporateAction
 
 SYMBOLS_PER_REQUEST = 200
 ACTIONS_PAGE = 1000
@@ -19,8 +19,6 @@ ACTIONS_PAGE = 1000
 PROCESSING_GAP = timedelta(days=30)
 T = TypeVar("T")
 BARS_PAGE = 10_000
-
-log = logging.getLogger(__name__)
 
 
 class DataHost:
@@ -36,9 +34,10 @@ class DataHost:
         sleep: Callable[[float], object] | None = None,
         monotonic: Callable[[], float] = time.monotonic,
         tries: int | None = None,
+        replies: Replies | None = None,
     ) -> None:
         sleep = sleep or pause
-        self.api = Api(url, key, secret, Transport(timeout, Pacer(sleep, monotonic)), sleep, tries)
+        self.api = Api(url, key, secret, Transport(timeout, Pacer(sleep, monotonic), replies), sleep, tries)
         self._feed = "sip"
 
     def latest_trades(self, symbols: Collection[str]) -> dict[str, tuple[datetime, Decimal]]:
@@ -52,7 +51,7 @@ class DataHost:
             # With no end, which the free plan would refuse if it were recent.
             query = {"timeframe": "1Day", "start": start, "adjustment": adjustment, "limit": BARS_PAGE}
             page = partial(self.api.get, "/stocks/bars", wire.bars, "v2", feed=self._feed, **query)
-            return all_pages(partial(page, symbols=symbols))
+            return all_pages("bars", partial(page, symbols=symbols))
 
         found: dict[str, list[wire.Row]] = {}
         try:
@@ -69,6 +68,7 @@ class DataHost:
     def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[CorporateAction]:
         def fetch(symbols: str) -> list[CorporateAction]:
             return all_pages(
+                "corporate actions",
                 partial(
                     self.api.get,
                     "/corporate-actions",
@@ -79,16 +79,11 @@ class DataHost:
                     start=start - PROCESSING_GAP,
                     end=end + PROCESSING_GAP,
                     limit=ACTIONS_PAGE,
-                )
+                ),
             )
 
-        try:
-            found = {action for batch in _in_batches(fetch, symbols) for action in batch}
-        except (AccessDenied, Declined) as error:
-            # A plan without this list must still trade; the market data reveals a split that was missed.
-            log.warning("Alpaca lists no corporate actions, so none can be stepped around: %s", error)
-            return []
-        wanted = (action for action in found if start <= action.day <= end)
+        found = {action for batch in _in_batches(fetch, symbols) for action in batch}
+        wanted = (action for action in found if start <= action.day <= end and action.symbol in symbols)
         # A split is listed under the symbol that a rename on the same day ends.
         return sorted(
             wanted, key=lambda action: (action.day, action.kind == "rename", action.symbol, action.ratio)

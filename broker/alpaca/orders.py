@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from broker.alpaca import wire
 from broker.alpaca.api import Api, Declined, Unclear
-from broker.base import BrokerUnavailable, Order, OrderRequest
+from broker.base import BrokerFault, BrokerUnavailable, Order, OrderRequest
 
 PAGE = 500
 VISIBLE_WITHIN = 1  # seconds until a new order can be found by its client id
@@ -34,7 +34,7 @@ class Orders:
     def submit(self, request: OrderRequest) -> Order:
         try:
             return self._api.post("/orders", wire.order, wire.order_body(request))
-        except (Unclear, Declined) as error:
+        except (Unclear, BrokerFault) as error:
             # Even after a refusal: a resent order may be refused for the cash or shares that it took itself.
             if order := self.find(request.client_id):
                 return order
@@ -43,7 +43,8 @@ class Orders:
             self._sleep(VISIBLE_WITHIN)
             if order := self.find(request.client_id):
                 return order
-            raise BrokerUnavailable(f"{error} Order {request.client_id} is not there so far.") from None
+            kind = BrokerFault if isinstance(error, BrokerFault) else BrokerUnavailable
+            raise kind(f"{error} Order {request.client_id} is not there so far.") from None
 
     def find(self, client_id: str) -> Order | None:
         listed = self._api.lookup("/orders:by_client_order_id", _listed, client_order_id=client_id)
@@ -80,7 +81,7 @@ class Orders:
             if not page.cursor or (start and page.reaches and page.reaches < start):
                 return reversed(orders)
             if page.cursor == query.get("before_order_id"):
-                raise BrokerUnavailable("Alpaca's list of orders does not advance.")
+                raise BrokerFault("Alpaca's pages of orders do not advance.")
             query = {"before_order_id": page.cursor}
 
     def _follow(self, listed: ListedOrder) -> tuple[Order, list[str]]:

@@ -9,6 +9,8 @@ from alpaca.common.rest import RESTClient
 from requests import PreparedRequest, Response, TooManyRedirects
 from requests.adapters import HTTPAdapter
 
+from broker.alpaca.replies import Replies
+
 WINDOW = 60  # seconds over which Alpaca counts requests
 FREE_LIMIT = 200
 OUR_SHARE = 0.95  # the account's owner may be using the dashboard too
@@ -57,10 +59,11 @@ def _seconds_to_reset(headers: Mapping[str, str]) -> float:
 
 
 class Transport(HTTPAdapter):
-    def __init__(self, timeout: float, pacer: Pacer) -> None:
+    def __init__(self, timeout: float, pacer: Pacer, replies: Replies | None = None) -> None:
         super().__init__()
         self._timeout = timeout
         self._pacer = pacer
+        self._replies = replies
 
     def send(self, request: PreparedRequest, *args: Any, **options: Any) -> Response:
         options["timeout"] = self._timeout
@@ -71,6 +74,8 @@ class Transport(HTTPAdapter):
             _ = response.content  # frees the connection
             if response.status_code != 429:
                 break
+        if self._replies:
+            self._replies.keep(response)
         if 300 <= response.status_code < 400:  # following would hand on the keys, and replay an order
             raise TooManyRedirects(f"redirected with HTTP {response.status_code}")
         return response

@@ -1,13 +1,13 @@
 """Alpaca's JSON, to and from the broker's types.
 
 Only the fields that matter are read, and unknown values are tolerated. Where a guess could cost money
-(no cash, no quantity) these functions raise, and the reply counts as unreadable.
+(no cash, no quantity) these functions raise, and the caller reports a BrokerFault.
 """
 
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from broker.base import (
@@ -21,7 +21,6 @@ from broker.base import (
     OrderRefused,
     OrderRequest,
     OrderStatus,
-    Payment,
     Position,
     Session,
     floor_cents,
@@ -41,14 +40,6 @@ FINAL: dict[str, OrderStatus] = {
 NOT_STOCK = {"crypto", "crypto_perp", "us_option", "treasury", "corporate"}
 BLOCKING_FLAGS = ("account_blocked", "trading_blocked", "trade_suspended_by_user")
 CLOSED_ACCOUNT = {"INACTIVE", "REJECTED", "ACCOUNT_CLOSED", "ACCOUNT_CLOSED_PENDING"}
-DIVIDENDS = ("CGD", "DIV", "DIVCGL", "DIVCGS", "DIVFT", "DIVNRA", "DIVROC", "DIVTW", "DIVTXEX")
-FEES = ("DIVFEE", "FEE", "PTC", "PTR")
-TRANSFERS = ("CSD", "CSW", "JNLC")
-PAYMENT_KINDS: dict[str, Literal["dividend", "fee", "transfer"]] = {
-    **dict.fromkeys(DIVIDENDS, "dividend"),
-    **dict.fromkeys(FEES, "fee"),
-    **dict.fromkeys(TRANSFERS, "transfer"),
-}
 ACTION_TYPES = (
     *("forward_split", "reverse_split", "stock_dividend", "name_change", "spin_off"),
     *("cash_merger", "stock_merger", "stock_and_cash_merger", "worthless_removal"),
@@ -106,9 +97,9 @@ def clock(row: Row) -> Clock:
 
 def sessions(reply: Any) -> list[Session]:
     def at(row: Row, bell: str) -> datetime:
-        return datetime.combine(_day(row["date"]), time.fromisoformat(row[bell]), NEW_YORK).astimezone(UTC)
+        return datetime.combine(day_of(row["date"]), time.fromisoformat(row[bell]), NEW_YORK).astimezone(UTC)
 
-    return sorted(Session(_day(row["date"]), at(row, "open"), at(row, "close")) for row in rows(reply))
+    return sorted(Session(day_of(row["date"]), at(row, "open"), at(row, "close")) for row in rows(reply))
 
 
 def account(row: Row) -> Account:
@@ -125,24 +116,28 @@ def _position(row: Row) -> Position:
     available = _number(row.get("qty_available", quantity) or quantity)
     if row.get("side") == "short":
         quantity, available = -abs(quantity), -abs(available)
-    return Position(quantity, available, _positive(row.get("current_price")))
+    return Position(quantity, available, positive(row.get("current_price")))
 
 
 def asset(row: Row) -> Asset:
-    tradable = bool(row.get("tradable", True)) and row.get("status") != "inactive" and _is_stock(row)
+    tradable = row.get("tradable") is not False and row.get("status") != "inactive" and _is_stock(row)
     return Asset(tradable, bool(row.get("fractionable")))
 
 
 def assets(reply: Any) -> dict[str, Asset]:
-    # A reused symbol is listed once for each company; sorting lets the tradable one win.
-    return dict(sorted((to_yahoo(row["symbol"]), asset(row)) for row in rows(reply) if row.get("symbol")))
+    """The list names a symbol twice after a change of CUSIP or of company. The tradable row wins."""
+    found: dict[str, Asset] = {}
+    for row in rows(reply):
+        if (symbol := symbol_in(row, "symbol")) and not (symbol in found and found[symbol].tradable):
+            found[symbol] = asset(row)
+    return found
 
 
 def trades(reply: Row) -> dict[str, tuple[datetime, Decimal]]:
     return {
         to_yahoo(symbol): (_moment(row["t"]), price)
         for symbol, row in (reply["trades"] or {}).items()
-        if row and row.get("t") and (price := _positive(row.get("p")))
+        if row and row.get("t") and (price := positive(row.get("p")))
     }
 
 
@@ -151,26 +146,30 @@ def bars(reply: Row) -> tuple[list[tuple[str, Row]], str | None]:
     found = [
         (to_yahoo(symbol), {"t": bar["t"]} | {key: float(bar[key]) for key in "ohlcv"})
         for symbol, listed in (reply["bars"] or {}).items()
-        for bar in listed
+        for bar in listed or ()
     ]
     return found, reply.get("next_page_token")
 
 
 def is_stock_order(row: Row) -> bool:
-    """An order of several legs has neither symbol nor side."""
-    return _is_stock(row) and bool(row.get("symbol")) and row.get("side") in ("buy", "sell")
+    """Whether a row of the list can be booked. An order of several legs has neither symbol nor side."""
+    is_whole = row.get("id") and row.get("symbol") and submitted_at(row)
+    return _is_stock(row) and bool(is_whole) and row.get("side") in ("buy", "sell")
 
 
-def submitted_at(row: Row) -> datetime:
-    return _moment(row.get("submitted_at") or row.get("created_at") or row["updated_at"])
+def submitted_at(row: Row) -> datetime | None:
+    when = row.get("submitted_at") or row.get("created_at") or row.get("updated_at")
+    return _moment(when) if when else None
 
 
 def order(row: Row) -> Order:
+    if not (submitted := submitted_at(row)):
+        raise KeyError("submitted_at")
     status = FINAL.get(row.get("status", ""), "open")
-    quantity = _positive(row.get("filled_qty"))
-    price = _positive(row.get("filled_avg_price"))
+    quantity = positive(row.get("filled_qty"))
+    price = positive(row.get("filled_avg_price"))
     if status == "filled":
-        quantity = quantity or _positive(row.get("qty"))
+        quantity = quantity or positive(row.get("qty"))
     if not (quantity and price):
         if quantity or status == "filled":  # a fill cannot be booked until it has both
             status = "open"
@@ -184,18 +183,9 @@ def order(row: Row) -> Order:
         filled_quantity=quantity,
         filled_value=(quantity * price).quantize(CENT),  # cash moves in cents
         fee=ZERO,
-        submitted_at=submitted_at(row),
+        submitted_at=submitted,
         filled_at=_moment(row["filled_at"]) if row.get("filled_at") else None,
     )
-
-
-def payment(row: Row) -> Payment | None:
-    amount = _number(row.get("net_amount") or 0)
-    kind = PAYMENT_KINDS.get(row.get("activity_type", ""))
-    if not kind or row.get("status") == "canceled" or not amount:
-        return None
-    day = _day(row.get("date") or row["created_at"])
-    return Payment(row["id"], day, kind, amount, _symbol(row, "symbol"), _positive(row.get("qty")))
 
 
 def corporate_actions(reply: Row) -> Iterator[CorporateAction]:
@@ -203,16 +193,16 @@ def corporate_actions(reply: Row) -> Iterator[CorporateAction]:
     groups = reply["corporate_actions"] or {}
     for kind in ACTION_TYPES:
         for row in groups.get(f"{kind}s") or ():
-            symbol = _symbol(row, "symbol", "old_symbol", "source_symbol", "acquiree_symbol")
+            symbol = symbol_in(row, "symbol", "old_symbol", "source_symbol", "acquiree_symbol")
             if symbol and (day := row.get("ex_date") or row.get("effective_date") or row.get("process_date")):
-                yield from _actions(kind, symbol, _day(day), row)
+                yield from _actions(kind, symbol, day_of(day), row)
 
 
 def _actions(kind: str, symbol: str, day: date, row: Row) -> Iterator[CorporateAction]:
     def per_share(new: str, old: str) -> Decimal:
-        return (_positive(row.get(new)) or ZERO) / (_positive(row.get(old)) or 1)
+        return (positive(row.get(new)) or ZERO) / (positive(row.get(old)) or 1)
 
-    other, rate = _symbol(row, "new_symbol", "acquirer_symbol"), _positive(row.get("rate"))
+    other, rate = symbol_in(row, "new_symbol", "acquirer_symbol"), positive(row.get("rate"))
     if kind == "worthless_removal":
         yield CorporateAction(symbol, day, "removal")
     elif kind == "cash_merger":
@@ -238,7 +228,7 @@ def _actions(kind: str, symbol: str, day: date, row: Row) -> Iterator[CorporateA
             yield CorporateAction(symbol, day, "rename", ZERO, other, Decimal(1))
 
 
-def _symbol(row: Row, *names: str) -> str | None:
+def symbol_in(row: Row, *names: str) -> str | None:
     return next((to_yahoo(row[name]) for name in names if row.get(name)), None)
 
 
@@ -257,14 +247,18 @@ def _number(value: Any) -> Decimal:
     return number
 
 
-def _positive(value: Any) -> Decimal | None:
+def number_or_zero(value: Any) -> Decimal:
+    return _number(value) if value else ZERO
+
+
+def positive(value: Any) -> Decimal | None:
     try:
         return number if (number := _number(value)) > 0 else None
     except (ArithmeticError, ValueError):
         return None
 
 
-def _day(text: str) -> date:
+def day_of(text: str) -> date:
     return date.fromisoformat(text[:10])
 
 

@@ -9,7 +9,7 @@ from msgspec import Struct, convert, json, structs
 
 from broker.base import BrokerError, CorporateAction, Order, OrderRequest, Payment
 
-VERSION = 2
+VERSION = 3
 T = TypeVar("T", bound=Struct)
 
 

@@ -15,6 +15,7 @@ from broker.base import (
     MIN_BUY,
     ZERO,
     Account,
+    Activities,
     Asset,
     Clock,
     CorporateAction,
@@ -30,6 +31,7 @@ from broker.simulated.account import Close, SimulatedAccount, Store, load_accoun
 from broker.simulated.settlement import (
     CORRECTABLE,
     DAY,
+    LONGEST_BREAK,
     WATCHED,
     MarketData,
     Settlement,
@@ -147,15 +149,14 @@ class SimulatedBroker:
         if request := self._state.resting.get(order_id):
             self._record(replace(self._orders[order_id], status="canceled"), request)
 
-    def payments(self, since: date) -> list[Payment]:
+    def activities(self, since: date) -> Activities:
         self._catch_up()
-        return self._payments[bisect_left(self._payments, since, key=PAID_ON) :]
+        actions = sorted((action for action in self._state.actions if action.day >= since), key=PAID_ON)
+        return Activities(self._payments[bisect_left(self._payments, since, key=PAID_ON) :], actions)
 
     def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[CorporateAction]:
-        self._catch_up()
-        if not self.can.apply_actions:
-            return self._market.announcements(symbols, start, end)
-        return sorted((a for a in self._state.actions if start <= a.day <= end), key=PAID_ON)
+        """One that applies every action has none to announce."""
+        return [] if self.can.apply_actions else self._market.announcements(symbols, start, end)
 
     def anchors(self) -> dict[str, dict[date, float]]:
         return self._state.anchors
@@ -210,6 +211,7 @@ class SimulatedBroker:
         if now == self._seen:
             return now
         closed, self._session = self._around(now)
+        self._check_clock(closed)
         settling = self._seen is None or closed > self._state.settled
         payments = self._settle(now, closed) if settling else []
         payments += deposit(self._state, self._terms, self._session.day) if self._session else []
@@ -222,11 +224,28 @@ class SimulatedBroker:
         for request in list(self._state.resting.values()):
             order = self._orders[request.client_id]
             sessions = self.sessions(order.submitted_at.date() - WEEK, now.date())
-            if any(order.submitted_at < session.close <= now for session in sessions):
+            ended = next((s for s in sessions if order.submitted_at < s.close <= now), None)
+            if order.status == "queued":
+                if ended and (close := self._closing_price(order.symbol, ended.day)):
+                    filled = self._fill(order, _quantity(request, close), close)
+                    self._record(replace(filled, filled_at=ended.close), request)
+            elif ended:
                 self._record(replace(order, status="expired"), request)
             elif price := self._price(request.symbol):
                 self._record(self._work(order, request, price), request)
         return now
+
+    def _check_clock(self, closed: date) -> None:
+        """Settling cannot be undone, so the data must bear out a leap of the clock before it is believed."""
+        state = self._state
+        if closed < state.settled and not self._orders:  # it was opened by a clock that was ahead
+            state.settled, state.final, state.deposited = closed, closed, self._next_session(closed)
+        elif closed - state.settled > LONGEST_BREAK:
+            self._market.confirm_day(closed)
+
+    def _closing_price(self, symbol: str, day: date) -> Decimal | None:
+        close = self._market.closes([symbol], day).get(symbol)
+        return Decimal(f"{close.price:.8g}") if close and close.day == day else None
 
     def _refuse_if_uncovered(self, request: OrderRequest, price: Decimal) -> None:
         if (request.quantity or request.notional or ZERO) <= 0:
@@ -259,8 +278,9 @@ class SimulatedBroker:
         limit = request.limit_price
         if not self._session or (limit and (price > limit if order.side == "buy" else price < limit)):
             return order
-        quantity = request.quantity or floor_shares((request.notional or ZERO) / price)
-        return self._fill(order, quantity, price)
+        if self._market.is_fund(order.symbol, self._session.day):
+            return replace(order, status="queued")
+        return self._fill(order, _quantity(request, price), price)
 
     def _fill(self, order: Order, quantity: Decimal, price: Decimal) -> Order:
         state, symbol = self._state, order.symbol
@@ -296,7 +316,7 @@ class SimulatedBroker:
 
     def _record(self, order: Order, request: OrderRequest) -> Order:
         self._orders[order.id] = order
-        if order.status == "open":
+        if order.status in ("open", "queued"):
             self._state.resting[order.id] = request
         elif self._state.resting:
             self._state.resting.pop(order.id, None)
@@ -305,3 +325,7 @@ class SimulatedBroker:
         else:
             self._unsaved.append(order)
         return order
+
+
+def _quantity(request: OrderRequest, price: Decimal) -> Decimal:
+    return request.quantity or floor_shares((request.notional or ZERO) / price)

@@ -9,7 +9,17 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-from broker.base import CENT, ZERO, Capabilities, CorporateAction, Order, Payment, Session, floor_shares
+from broker.base import (
+    CENT,
+    ZERO,
+    Capabilities,
+    CorporateAction,
+    Order,
+    Payment,
+    PaymentKind,
+    Session,
+    floor_shares,
+)
 from broker.simulated.account import Close, SimulatedAccount
 
 DAY = timedelta(days=1)
@@ -17,6 +27,7 @@ CORRECTABLE = timedelta(days=42)  # at most 30 sessions
 WATCHED = timedelta(
     days=50
 )  # at least 31 sessions: a stock sold since then is still valued, so its splits count
+LONGEST_BREAK = timedelta(days=5)  # from one close to the next, over a weekend with two holidays
 ANCHOR_LIFE = timedelta(days=365)  # then it is renewed, so that old bars need not be loaded for it
 ROUNDING = Decimal("0.002")  # a dividend that changes by less is the same one
 DEPENDABLE = Capabilities(pay_dividends=True, apply_actions=True, serve_others=False)
@@ -46,6 +57,12 @@ class MarketData(Protocol):
     def sessions(self, start: date, end: date) -> list[Session]: ...
 
     def prices(self, symbols: Collection[str], now: datetime) -> dict[str, float]: ...
+
+    def is_fund(self, symbol: str, day: date) -> bool:
+        """Whether it has one price a day, which is published in the evening."""
+
+    def confirm_day(self, day: date) -> None:
+        """Raises unless the data reaches nearly to that day."""
 
     def recent_lows(self, symbols: Collection[str], now: datetime) -> dict[str, float]:
         """Each one's lowest close of the last few sessions, which the source may yet rescale for a split."""
@@ -216,11 +233,13 @@ class Settlement:
         equity = account.cash + Decimal(sum(float(account.positions[s]) * c.price for s, c in closes.items()))
         self._pay(f"{day}-fee", day, "fee", -min(equity, terms.drag_limit or equity) * terms.drag / 12)
 
-    def _pay(self, name: str, day: date, kind: str, amount: Decimal, symbol: str | None = None) -> None:
+    def _pay(
+        self, name: str, day: date, kind: PaymentKind, amount: Decimal, symbol: str | None = None
+    ) -> None:
         """A charge takes no more than the cash."""
         if amount := max(amount.quantize(CENT), -self._account.cash):
             self._account.cash += amount
-            self._made.append(Payment(name, day, kind, amount, symbol))  # type: ignore[arg-type]
+            self._made.append(Payment(name, day, kind, amount, symbol))
 
 
 def deposit(account: SimulatedAccount, terms: Terms, day: date) -> list[Payment]:

@@ -59,7 +59,7 @@ class Journal(Protocol):
     def orders(self, run_id: str) -> list[OrderRecord]: ...
 
     def unsettled_orders(self, account: str) -> list[OrderRecord]:
-        """Those that are live or abandoned."""
+        """Those that are live, queued or abandoned."""
 
     def find_orders(self, client_ids: Collection[str]) -> dict[str, OrderRecord]: ...
 

@@ -12,13 +12,15 @@ ZERO = Decimal(0)
 Side = Literal["buy", "sell"]
 RunState = Literal["planned", "selling", "buying", "done", "partial", "paused", "halted", "superseded"]
 # "intent": committed, and perhaps sent. "refused" and "unsent": the broker has no such order.
+# "queued": it will fill at its session's closing price, once that is published, as a mutual fund's does.
 # "abandoned": still open at the broker, or forgotten by it, after its session ended.
 OrderState = Literal[
-    "intent", "open", "filled", "canceled", "expired", "rejected", "refused", "unsent", "abandoned"
+    "intent", "open", "queued", "filled", "canceled", "expired", "rejected", "refused", "unsent", "abandoned"
 ]
 FINISHED_RUNS = ("done", "superseded")
-LIVE_ORDERS = ("intent", "open")
-UNSETTLED_ORDERS = (*LIVE_ORDERS, "abandoned")
+LIVE_ORDERS = ("intent", "open")  # these may fill at any moment, so the bot waits for them
+UNFILLED_ORDERS = (*LIVE_ORDERS, "queued")
+UNSETTLED_ORDERS = (*UNFILLED_ORDERS, "abandoned")
 RunKind = Literal["rebalance", "flatten", "split"]  # a "split" run steps around any corporate action
 MAIN = "main"  # the portfolio of a home that declares none
 USER = ""  # in place of a portfolio's id: the remainder of an account, which is the user's
@@ -70,6 +72,7 @@ class Run(Struct, frozen=True):
     waiting: list[str] = field(default_factory=list)  # left out of the plan for want of a quote
     skipped: str | None = None  # why it traded nothing, or bought less than it meant to
     finished_at: datetime | None = None
+    postponed: list[str] = field(default_factory=list)  # left for the next session's plan
 
 
 class OrderRecord(Struct):

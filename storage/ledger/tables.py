@@ -60,6 +60,7 @@ class RunRow(SQLModel, table=True):
     notes: dict[str, str] = document()
     finished_at: datetime | None
     waiting: list[str] = document()
+    postponed: list[str] = document()
 
 
 class TargetRow(SQLModel, table=True):

@@ -4,11 +4,12 @@ import pytest
 
 from bot.ledger import open_ledger
 from bot.settings import load_settings
+from storage.market.synthetic import write_folder
 from tests.bot.service.harness import move_to, trading_env
 from tests.fakes.alpaca import FakeAlpaca
 from tests.fakes.slack import FakeSlack
 from tests.fakes.smtp import FakeSmtp
-from tests.rig import AlpacaRig, SimulatorRig
+from tests.rig import PRICES, AlpacaRig, SimulatorRig, steady_market
 
 
 def rig_maker(kind, home):
@@ -59,3 +60,24 @@ def smtp(monkeypatch):
 def ledger():
     with open_ledger(load_settings()) as opened:
         yield opened
+
+
+@pytest.fixture(scope="module")
+def steady_folder(tmp_path_factory):
+    write_folder(steady_market(), folder := tmp_path_factory.mktemp("steady"))
+    return folder
+
+
+@pytest.fixture
+def steady(steady_folder, monkeypatch):
+    for name, value in {"DATA": steady_folder, "COST_BPS": 0, "CASH_BUFFER": 0}.items():
+        monkeypatch.setenv(f"KELLYBOT_{name}", str(value))
+
+
+@pytest.fixture
+def account(steady, monkeypatch):
+    """A loopback Alpaca on steady prices, with the settings pointing at it."""
+    with FakeAlpaca("2024-03-01 10:00", 100_000, PRICES) as fake:
+        for name, value in fake.env().items():
+            monkeypatch.setenv(name, value)
+        yield fake

@@ -94,9 +94,8 @@ def test_what_could_not_be_held_is_named_with_its_dates():
         "ACME, with a target of 40.0%, could not be traded at 3 rebalances, 2024-01-02 to 2024-03-01" in lines
     )
     lines = " ".join(caveats(backtest(steady(50).assign(volume=3000), "ACME,0.4\nSPY,0.6").summary()))
-    assert (
-        "could not be bought in full at 2 rebalances, 2024-01-02 to 2024-02-01: buy cut to $15,000" in lines
-    )
+    assert "could not be bought in full at 1 rebalance, on 2024-01-02: buy cut to $15,000" in lines
+    assert "tried again on 2024-01-04" in lines  # $15,000, $15,000 and the rest
 
 
 def test_an_exports_unpriced_and_foreign_rows_are_named_and_left_out():

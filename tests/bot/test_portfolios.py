@@ -11,9 +11,10 @@ from bot.ledger import open_ledger
 from bot.portfolios import load_roster
 from bot.settings import load_settings
 from storage.ledger.records import USER
-from storage.market.synthetic import InMemory, write_folder
-from tests.fakes.alpaca import FakeAlpaca, Fill
-from tests.rig import PRICES, steady_market
+from storage.market.synthetic import InMemory
+from tests.bot.homes import books, declare, following, records
+from tests.fakes.alpaca import Fill
+from tests.rig import steady_market
 
 PLUGIN = """
 import os, time
@@ -28,51 +29,9 @@ class Mine(Strategy):
 """
 
 
-def declare(**tables):
-    lines = (
-        f"[{name}]\n" + "".join(f"{k} = {v!r}\n" for k, v in table.items()) for name, table in tables.items()
-    )
-    Path("portfolios.toml").write_text("\n".join(lines))
-
-
-def following(file, weights, **more):
-    Path(file).write_text("symbol,weight\n" + "".join(f"{s},{w}\n" for s, w in weights.items()))
-    return {"strategy": "weights", "weights": file, **more}
-
-
 def plugin(line="pass"):
     Path("mine.py").write_text(PLUGIN.format(line))
     return {"strategy": "mine.py:Mine"}
-
-
-def books():
-    with open_ledger(load_settings()) as ledger:
-        return {name: ledger.balances(p.account).get(p.id) for name, p in ledger.named().items()}
-
-
-def records():
-    with open_ledger(load_settings()) as ledger:
-        return ledger.named(), [notice.title for notice in ledger.notices()], ledger.alerts()
-
-
-@pytest.fixture(scope="module")
-def steady_folder(tmp_path_factory):
-    write_folder(steady_market(), folder := tmp_path_factory.mktemp("steady"))
-    return folder
-
-
-@pytest.fixture
-def steady(steady_folder, monkeypatch):
-    for name, value in {"DATA": steady_folder, "COST_BPS": 0, "CASH_BUFFER": 0}.items():
-        monkeypatch.setenv(f"KELLYBOT_{name}", str(value))
-
-
-@pytest.fixture
-def alpaca(steady, monkeypatch):
-    with FakeAlpaca("2024-03-01 10:00", 100_000, PRICES) as fake:
-        for name, value in fake.env().items():
-            monkeypatch.setenv(name, value)
-        yield fake
 
 
 def test_flags_come_before_a_table_and_a_table_before_the_environment(monkeypatch):
@@ -147,7 +106,7 @@ def test_portfolios_share_one_load_and_one_choice(cli, steady, monkeypatch):
 
 
 @pytest.mark.parametrize("fault", ["1 / 0", "while True: time.sleep(1)", "(", "raise SystemExit"])
-def test_one_that_fails_or_hangs_stops_no_other(cli, alpaca, monkeypatch, fault):
+def test_one_that_fails_or_hangs_stops_no_other(cli, account, monkeypatch, fault):
     monkeypatch.setenv("KELLYBOT_JOB_DEADLINE", "6" if "sleep" in fault else "600")
     declare(
         bad=plugin(fault) | {"starting_cash": 1000}, good=following("w.csv", {"AAPL": 1}, starting_cash=2000)
@@ -157,12 +116,12 @@ def test_one_that_fails_or_hangs_stops_no_other(cli, alpaca, monkeypatch, fault)
         2,
         ["failed", "done"],
     )
-    assert alpaca.positions == {"AAPL": 10} and list(records()[2]) == ["failed:bad"]
+    assert account.positions == {"AAPL": 10} and list(records()[2]) == ["failed:bad"]
     plugin()
-    assert cli("rebalance").code == 0 and alpaca.positions == {"AAPL": 10, "KO": 10} and not records()[2]
+    assert cli("rebalance").code == 0 and account.positions == {"AAPL": 10, "KO": 10} and not records()[2]
 
 
-def test_at_alpaca_each_trades_only_its_own_cash_and_shares(cli, alpaca):
+def test_at_alpaca_each_trades_only_its_own_cash_and_shares(cli, account):
     a, b = (
         following("a.csv", {"AAPL": 1}, starting_cash=30_000),
         following("b.csv", {"AAPL": 0.5}, starting_cash=20_000),
@@ -187,10 +146,10 @@ def test_at_alpaca_each_trades_only_its_own_cash_and_shares(cli, alpaca):
     )
     assert "only $0.00" in cli("deposit", "1", "--portfolio", "a").message
     assert "only $0.00" in cli("deposit", "-1", "--portfolio", "b").message
-    assert (alpaca.positions, alpaca.cash) == ({"KO": 600, "AAPL": 50}, 60_000)
+    assert (account.positions, account.cash) == ({"KO": 600, "AAPL": 50}, 60_000)
 
 
-def test_a_portfolio_waits_while_another_has_open_orders(cli, alpaca, monkeypatch):
+def test_a_portfolio_waits_while_another_has_open_orders(cli, account, monkeypatch):
     a, b = (
         following("a.csv", {"AAPL": 1}, starting_cash=2000),
         following("b.csv", {"KO": 1}, starting_cash=2000),
@@ -199,19 +158,19 @@ def test_a_portfolio_waits_while_another_has_open_orders(cli, alpaca, monkeypatc
     cli("rebalance")
     following("a.csv", {"KO": 1})
     following("b.csv", {"AAPL": 1})
-    alpaca.set_fill(Fill(after=600))
+    account.set_fill(Fill(after=600))
     monkeypatch.setattr("bot.cli.trade.LONGEST_WAIT", 0)
     assert cli("rebalance", "--force").code == 1
-    assert [(order.side, order.symbol) for order in alpaca.orders[2:]] == [("sell", "AAPL")]
+    assert [(order.side, order.symbol) for order in account.orders[2:]] == [("sell", "AAPL")]
 
 
-def test_one_taken_out_of_the_file_keeps_its_holdings_until_it_is_flattened(cli, alpaca):
+def test_one_taken_out_of_the_file_keeps_its_holdings_until_it_is_flattened(cli, account):
     a = following("a.csv", {"AAPL": 1}, starting_cash=30_000)
     declare(a=a, b=following("b.csv", {"AAPL": 0.5}, starting_cash=20_000))
     cli("rebalance")
     declare(a=a)
     Path("b.csv").unlink()
-    alpaca.set_time("2024-04-01 10:00")
+    account.set_time("2024-04-01 10:00")
     assert list(cli("rebalance", "--json").json["portfolios"]) == ["a"]
     named, titles, _ = records()
     assert named["b"].retired and titles.count("b is retired") == 1 and books()["b"].shares == {"AAPL": 50}
@@ -221,7 +180,7 @@ def test_one_taken_out_of_the_file_keeps_its_holdings_until_it_is_flattened(cli,
             len(ledger.closes(named["b"].id)) == 20
             and ledger.balances(named["b"].account)[USER].cash == 70_000
         )
-    assert alpaca.positions == {"AAPL": 150}
+    assert account.positions == {"AAPL": 150}
 
 
 def test_main_becomes_a_named_portfolio_with_its_record_and_a_change_is_a_new_version(cli, steady):
@@ -283,11 +242,11 @@ def test_a_setting_that_the_last_run_did_not_know_had_its_default(on_simulator):
     assert rig.ledger.named()["main"].versions[-1].changes == ["cadence: unset to weekly"]
 
 
-def test_a_share_of_a_sale_by_hand_blocks_no_sale_of_a_stock_that_has_no_fractions(cli, alpaca):
-    alpaca.set_asset("KO", fractionable=False)
+def test_a_share_of_a_sale_by_hand_blocks_no_sale_of_a_stock_that_has_no_fractions(cli, account):
+    account.set_asset("KO", fractionable=False)
     declare(**{name: following(f"{name}.csv", {"KO": 0.5}, starting_cash=2000) for name in "ab"})
     cli("rebalance")
-    alpaca.trade("KO", -1)
+    account.trade("KO", -1)
     following("a.csv", {"AAPL": 0.5})
     assert cli("rebalance", "--force", "--portfolio", "a").code == 0
-    assert (books()["a"].shares["KO"], books()["b"].shares["KO"], alpaca.positions["KO"]) == (0.5, 19.5, 20)
+    assert (books()["a"].shares["KO"], books()["b"].shares["KO"], account.positions["KO"]) == (0.5, 19.5, 20)

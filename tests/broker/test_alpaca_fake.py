@@ -1,34 +1,18 @@
 """The loopback Alpaca is only worth trusting if it answers as the real one is documented to."""
 
 from decimal import Decimal
-from functools import cache
 
 import pandas as pd
 import pytest
 import requests
-import yaml
-from jsonschema import Draft202012Validator, FormatChecker
 from msgspec.structs import replace
 
 from broker.base import OrderRequest
-from tests.conftest import REFERENCE
+from tests.broker.openapi import spec, validate
 from tests.fakes.alpaca import INSTANT, NEVER, Fill
 
 BUY = OrderRequest("kb-1", "AAPL", "buy", Decimal(10))
 BARS = {"symbols": "AAPL", "timeframe": "1Day", "start": "2024-02-27"}
-
-
-@cache
-def spec(name):
-    path = REFERENCE / "alpaca" / f"{name}-openapi.yaml"
-    if not path.is_file():
-        pytest.skip("needs Alpaca's OpenAPI files")
-    return yaml.load(path.read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-
-
-def validate(document, content, value):
-    schema = content["content"]["application/json"]["schema"] | {"components": document["components"]}
-    Draft202012Validator(schema, format_checker=FormatChecker(["uuid", "date"])).validate(value)
 
 
 def get(alpaca, path, **query):
@@ -61,7 +45,7 @@ def busy(alpaca):
         ("trading", "/v2/account", {}),
         ("trading", "/v2/account/activities", {}),
         ("trading", "/v2/positions", {}),
-        ("trading", "/v2/assets", {}),
+        ("trading", "/v2/assets", {"status": "active"}),  # the others are in an older shape
         ("trading", "/v2/assets/{symbol_or_asset_id}", {}),
         ("trading", "/v2/orders", {"status": "all"}),
         ("trading", "/v2/orders/{order_id}", {}),
@@ -88,7 +72,7 @@ def test_the_adapters_requests_match_the_spec(busy, broker):
     broker.find("kb-1")
     broker.orders(busy.now)
     broker.prices(["AAPL"])
-    broker.payments(busy.today)
+    broker.activities(busy.today)
     broker.assets([f"X{n}" for n in range(50)])
     broker.corporate_actions(["AAPL"], busy.today, busy.today)
     for request in (request for request in busy.requests if request.query):

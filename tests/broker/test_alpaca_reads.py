@@ -113,7 +113,7 @@ def test_payments_are_paged_and_told_apart(alpaca, broker):
     alpaca.pay_dividend("BRK-B", "-0.05", kind="DIVNRA")
     alpaca.deposit(5000)
     alpaca.charge_fee("0.02")
-    payments = broker.payments(alpaca.today)
+    payments = broker.activities(alpaca.today).payments
     assert len({payment.id for payment in payments}) == len(payments) == 233
     assert [astuple(payment)[1:5] for payment in payments[-4:]] == [
         (alpaca.today, "dividend", Decimal("2.5"), "BRK-B"),

@@ -30,6 +30,12 @@ class FakesMarket:
     def prices(self, symbols, now):
         return {symbol: float(self.fake.prices[symbol]) for symbol in symbols if symbol in self.fake.prices}
 
+    def is_fund(self, symbol, day):
+        return False
+
+    def confirm_day(self, day):
+        pass
+
     def recent_lows(self, symbols, now):
         return {}
 
@@ -74,7 +80,8 @@ def test_a_new_account_holds_only_cash(broker):
     account = broker.account()
     assert account.id
     assert (account.cash, account.blocked) == (CASH, False)
-    assert (broker.positions(), broker.orders(OPENED), broker.payments(OPENED.date())) == ({}, [], [])
+    assert (broker.positions(), broker.orders(OPENED)) == ({}, [])
+    assert broker.activities(OPENED.date() + timedelta(days=1)) == ([], [])
     assert broker.corporate_actions(["AAPL"], date(2024, 1, 1), date(2024, 12, 31)) == []
     assert broker.find("never-sent") is None
 
@@ -212,8 +219,8 @@ def test_a_dividend_is_a_payment_into_cash(alpaca, broker):
     alpaca.pay_dividend("AAPL", "0.24")
     paid = alpaca.today
     alpaca.next_session()
-    assert [astuple(payment)[1:5] for payment in broker.payments(paid)] == [
+    assert [astuple(payment)[1:5] for payment in broker.activities(paid).payments] == [
         (paid, "dividend", Decimal("2.4"), "AAPL")
     ]
-    assert broker.payments(alpaca.today) == []
+    assert broker.activities(alpaca.today).payments == []
     assert broker.account().cash == CASH - 2000 + Decimal("2.4")

@@ -1,7 +1,7 @@
 """The daemon's main job: do whatever is due, and say when to look again."""
 
 from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from functools import partial
 from hashlib import sha256
 from typing import Any
@@ -22,13 +22,15 @@ from bot.trading.trader import Trader
 from bot.wiring.bots import Bot, build_alpaca
 from bot.wiring.deciders import only_decider
 from bot.wiring.turns import refuse_lost_file, take_turns
-from broker.base import BrokerUnavailable
+from broker.base import BrokerFault, BrokerUnavailable
 from storage.errors import DataUnavailable, LedgerError, WrongLedger
 from storage.ledger.records import FINISHED_RUNS, MAIN
-from storage.market.calendar import local_day, utc_now
+from storage.market.calendar import NEW_YORK, local_day, utc_now
+from storage.market.market import last_closes
 
 LOCK_WAIT = 30.0  # seconds for a command to finish
 BREATH = timedelta(seconds=5)
+FUNDS_PRICED = time(21)
 BRIEF = 300  # characters of each portfolio's detail: the whole result must fit in a pipe
 WORST_FIRST = (
     "failed",
@@ -74,7 +76,7 @@ def check(roster: Roster) -> dict[str, Any]:
         with suppress(DataUnavailable):
             only_decider(settings, None, None)
     if all(each.broker == "alpaca" for each in roster.portfolios.values()):
-        with suppress(BrokerUnavailable):
+        with suppress(BrokerUnavailable, BrokerFault):
             build_alpaca(settings).account()
     return {"status": "ok"}
 
@@ -128,7 +130,7 @@ class _Job:
             )
         finally:
             if trader.portfolio:  # else the broker has not answered, and only it knows the time
-                with suppress(BrokerUnavailable):
+                with suppress(BrokerUnavailable, BrokerFault):
                     self._look_ahead(trader, outcome)
         return outcome
 
@@ -206,4 +208,15 @@ def _is_eve(trader: Trader) -> bool:
         closed.close + AFTER_CLOSE <= trader.now < coming.open
         and trader.is_due(coming.day)
         and not (shown and shown.session and shown.session.isocalendar()[:2] == coming.day.isocalendar()[:2])
+        and not _awaits_closes(trader, closed.day)
     )
+
+
+def _awaits_closes(trader: Trader, day: date) -> bool:
+    """Whether a holding has no close for `day` yet, at an hour when that is normal for a mutual fund."""
+    last = trader.last_rebalance()
+    if not last or trader.now >= datetime.combine(day, FUNDS_PRICED, NEW_YORK):
+        return False
+    with suppress(DataUnavailable):  # the preview will meet that too, and say so
+        return bool(last.targets.keys() - last_closes(trader.loader.market(day), last.targets, day).keys())
+    return False

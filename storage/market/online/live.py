@@ -5,12 +5,11 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from storage.errors import DataUnavailable
 from storage.market.checks.bars import Bars
 from storage.market.checks.road import CONTEXT, to_market
 from storage.market.market import FIELDS, Market, prices_on
 from storage.market.online.cache import Cache, with_actions
-from storage.market.online.vendor import Downloader, History, Vendor
+from storage.market.online.vendor import Downloader, History, Vendor, with_advice
 
 RECENT = timedelta(days=10)
 REVISED = 0.01  # less is a revised close, or another vendor's
@@ -29,7 +28,7 @@ def live_prices(
     if due := sorted(set(names.values()) - prices.keys() - cut):
         answers = downloader.fetch(due, day - RECENT)
         if not answers and not prices:
-            raise DataUnavailable(f"{downloader.trouble}. Try again later.")
+            raise with_advice(downloader.trouble, str(downloader.trouble))
         trades = vendor.trades(due, day)
         histories = {name: history.through(date.max) for name, history in answers.items() if history}
         recent = to_market(lambda _: _bars(histories, trades, day), day, adjusted=True)

@@ -25,7 +25,11 @@ class ShareCounts:
         """A snapshot at each month's first session, from the counts reported by then; and any notes."""
         kept, notes = read_kept(self._path) or {}, []
         stocks = [symbol for symbol in market.symbols if symbol != BENCHMARK]
-        due = [s for s in stocks if s not in kept or date.fromisoformat(kept[s]["day"]) + LASTS < end]
+        due = [
+            s
+            for s in stocks
+            if s not in kept or not end - LASTS <= date.fromisoformat(kept[s]["day"]) <= today
+        ]
         if due:
             answers: dict[str, dict[str, float]] = {}
             try:

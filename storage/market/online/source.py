@@ -16,7 +16,7 @@ from storage.market.online.cache import Cache, Corrupt
 from storage.market.online.live import live_prices
 from storage.market.online.shares import ShareCounts
 from storage.market.online.update import is_current, update
-from storage.market.online.vendor import Downloader, Vendor
+from storage.market.online.vendor import Downloader, Vendor, with_advice
 from storage.market.online.web import Web
 from storage.market.online.yahoo import Yahoo
 from storage.wording import some
@@ -88,7 +88,7 @@ class Online:
             if not others or not (why := _unusable(market, symbols, end)):
                 return market
         except DataUnavailable as error:
-            market, why = None, str(error)
+            market, why, trouble = None, str(error), error
         for vendor in others:
             try:
                 spare = self._prices(vendor, symbols, start, end)
@@ -101,7 +101,7 @@ class Online:
                     spare, notes=(f"{vendor.name} stands in for {first.name}: {why}.", *spare.notes)
                 )
         if market is None:
-            raise DataUnavailable(f"{why.rstrip('.')}. Try again later.")
+            raise with_advice(trouble, why)
         return market
 
     def _prices(self, vendor: Vendor, symbols: list[str], start: date, end: date) -> Market:
@@ -123,7 +123,7 @@ class Online:
                 names = {symbol: cache.name_of(symbol, asked, self._today()) for symbol in symbols}
             failed = {symbol for symbol, name in names.items() if name in failures}
             if BENCHMARK in failed or len(failed) > len(names) / 2:
-                raise DataUnavailable(downloader.trouble)
+                raise downloader.trouble
             market = cache.market(names.values(), start, end)
         notes = list(market.notes)
         if failed:

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from storage.market.market import Progress
+from storage.market.market import BENCHMARK, Progress
 from storage.market.online.cache import Cache, Coverage
 from storage.market.online.vendor import (
     ADJUSTED,
@@ -43,12 +43,15 @@ def update(
     """Returns the symbols whose download failed. What the cache holds of those stays as it was."""
     stale = [symbol for symbol in symbols if not is_current(cache.coverage.get(symbol), start, end)]
     failed, vanished, saved = set(stale), [], time.monotonic()
+    newest = _last_day(cache.history(BENCHMARK))  # of all the bars that the vendor has served
     for first in range(0, len(stale), BATCH):
         batch = stale[first : first + BATCH]
-        for symbol, new in _download(cache, downloader, batch, start).items():
+        answers = _download(cache, downloader, batch, start)
+        newest = max([newest, *(_last_day(new) for new in answers.values() if new)])
+        for symbol, new in answers.items():
             if new is None and _was_trading(cache, symbol):
                 vanished.append(symbol)
-            elif _store(cache, symbol, new, start, end):
+            elif _store(cache, symbol, new, start, end, newest):
                 failed.remove(symbol)
         if progress:
             progress(first + len(batch), len(stale))
@@ -56,14 +59,17 @@ def update(
             cache.save()
             saved = time.monotonic()
     if len(vanished) <= max(DELISTINGS, len(symbols) / 10):  # more at once is the vendor's fault
-        failed -= {symbol for symbol in vanished if _store(cache, symbol, None, start, end)}
+        failed -= {symbol for symbol in vanished if _store(cache, symbol, None, start, end, newest)}
     cache.save()
     return failed
 
 
+def _last_day(history: History) -> date:
+    return history.days[-1].item() if len(history.days) else date.min
+
+
 def _was_trading(cache: Cache, symbol: str) -> bool:
-    days = cache.history(symbol).days
-    return len(days) > 0 and days[-1].item() >= cache.coverage[symbol].through
+    return symbol in cache.coverage and _last_day(cache.history(symbol)) >= cache.coverage[symbol].through
 
 
 def _download(cache: Cache, downloader: Downloader, batch: list[str], start: date) -> Answers:
@@ -100,15 +106,18 @@ def _continues(old: History, new: History) -> bool:
     return len(ours) > 0 and np.allclose(a, b, rtol=RESCALED, atol=0, equal_nan=True)
 
 
-def _store(cache: Cache, symbol: str, new: History | None, start: date, end: date) -> bool:
+def _store(cache: Cache, symbol: str, new: History | None, start: date, end: date, newest: date) -> bool:
     if new is not None and not len(new.through(date.max).days):
         return False  # an empty reply is no word that the symbol has gone
     covered = cache.coverage.get(symbol)
     if covered:
         start, end = min(start, covered.start), max(end, covered.through)
     merged = splice(cache.history(symbol), (new or NO_BARS).through(end))
-    last = merged.days[-1].item() if len(merged.days) else date.min
+    last = _last_day(merged)
     known = new is not None or last > date.min
+    if date.min < newest < end:
+        # The vendor is late, or this machine's clock is ahead. The newest bar may even be unfinished.
+        end = newest - timedelta(days=1)
     # A symbol that was trading until now may only be late, and is asked for again next time.
     cache.put(symbol, merged, known, start, last if end - LATE <= last < end else end)
     return True

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from storage.errors import DataUnavailable
+from storage.errors import DataFault, DataUnavailable
 from storage.market.market import BENCHMARK, FIELDS
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ class Downloader:
             reraise=True,
         )
         self._down = False
-        self.trouble = f"{vendor.name} sent no bars"
+        self.trouble = DataUnavailable(f"{vendor.name} sent no bars")  # the last
 
     def fetch(self, symbols: Sequence[str], start: date) -> Answers:
         answers: Answers = {}
@@ -72,7 +72,7 @@ class Downloader:
                 self._retrying(self._attempt, list(symbols), start, answers)
             except DataUnavailable as error:
                 log.info("download failed", extra={"vendor": self._vendor.name, "cause": str(error)})
-                self.trouble = str(error)
+                self.trouble = error
                 self._down = not self._is_up(start)
         return answers
 
@@ -96,6 +96,13 @@ class Downloader:
         except DataUnavailable:
             return False
         return _has_bars(probe.get(BENCHMARK))
+
+
+def with_advice(trouble: DataUnavailable, why: str) -> DataUnavailable:
+    """The error to raise for a download that met `trouble`. Waiting helps only in an outage."""
+    if isinstance(trouble, DataFault):
+        return DataFault(f"{why.rstrip('.')}.")
+    return DataUnavailable(f"{why.rstrip('.')}. Try again later.")
 
 
 def _has_bars(history: History | None) -> bool:

@@ -60,7 +60,7 @@ class Web:
     def _current(self, name: str, title: str, lasts: timedelta, download: Callable[[], Any]) -> Any:
         path, today = self._folder / f"{name}.json", self._today()
         kept = read_kept(path)
-        if kept and today - date.fromisoformat(kept["day"]) < lasts:
+        if kept and timedelta(0) <= today - date.fromisoformat(kept["day"]) < lasts:
             return kept["content"]
         try:
             keep(path, {"day": today, "content": download()})

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from storage.errors import DataUnavailable
+from storage.errors import DataFault, DataUnavailable
 from storage.market.calendar import NEW_YORK
 from storage.market.online.vendor import ADJUSTED, CLOSE, NO_BARS, VOLUME, Answers, History
 
@@ -30,19 +30,29 @@ class Yahoo:
         self._ready = False
 
     def history(self, symbols: Sequence[str], start: date, answers: Answers) -> None:
-        self._each(symbols, lambda ticker: _history(ticker, start), answers)
+        self._each(symbols, lambda ticker: _chart(ticker, start), _history, answers)
 
     def trades(self, symbols: Sequence[str], day: date) -> dict[str, float]:
         return {}  # the day's bar closes at the latest trade
 
     def shares(self, symbols: Sequence[str], start: date, answers: dict[str, dict[str, float]]) -> None:
         """Shares outstanding by ISO date, as reported then: not adjusted for later splits."""
-        self._each(symbols, lambda ticker: _shares(ticker, start), answers)
+        self._each(symbols, lambda ticker: ticker.get_shares_full(start=start.isoformat()), _shares, answers)
 
-    def _each(self, symbols: Sequence[str], ask: Callable[[Any], T], answers: dict[str, T]) -> None:
-        """A ticker at a time, because `yfinance.download` hides why a symbol failed."""
+    def _each(
+        self,
+        symbols: Sequence[str],
+        ask: Callable[[Any], Any],
+        read: Callable[[Any], T],
+        answers: dict[str, T],
+    ) -> None:
+        """A ticker at a time, because `yfinance.download` hides why a symbol failed.
+
+        `ask` is the library's part, whose failure is an outage. `read` is ours, whose failure is a fault.
+        """
         yfinance = self._library()
         failures: list[Exception] = []
+        faults: list[DataFault] = []
 
         def one(symbol: str) -> None:
             if len(failures) >= THREADS:  # more requests would only prolong a rate limit
@@ -50,12 +60,20 @@ class Yahoo:
             ticker = yfinance.Ticker(symbol)
             ticker._tz = NEW_YORK.key  # saves a request whose failure would read as a delisting
             try:
-                answers[symbol] = ask(ticker)
+                reply = ask(ticker)
             except Exception as error:  # noqa: BLE001 - yfinance passes on whatever a bad reply causes
                 failures.append(error)
+                return
+            try:
+                answers[symbol] = read(reply)
+            except Exception as error:  # noqa: BLE001 - one odd symbol must not cost the others
+                cause = f"{type(error).__name__}: {error}"
+                faults.append(DataFault(f"Kellybot failed on Yahoo's reply for {symbol}, with {cause}"))
 
         with ThreadPoolExecutor(THREADS) as pool:
             list(pool.map(one, symbols))
+        if faults:
+            raise faults[0]
         if any(isinstance(error, yfinance.exceptions.YFRateLimitError) for error in failures):
             raise DataUnavailable("Yahoo is limiting the rate of requests")
         if failures:
@@ -75,7 +93,8 @@ class Yahoo:
         return yfinance
 
 
-def _history(ticker: Any, start: date) -> History | None:
+def _chart(ticker: Any, start: date) -> tuple[pd.DataFrame, Mapping[str, Any]] | None:
+    """The bars and their metadata. None if Yahoo says that it has no such symbol."""
     from yfinance.exceptions import YFPricesMissingError
 
     try:
@@ -83,16 +102,23 @@ def _history(ticker: Any, start: date) -> History | None:
         frame = ticker.history(start=start.isoformat(), auto_adjust=False, keepna=True, timeout=TIMEOUT)
     except YFPricesMissingError as error:
         if error.yahoo_reason is None:
-            return None if _is_stub(ticker.history_metadata) else NO_BARS
+            return pd.DataFrame(), ticker.history_metadata
         if any(words in error.yahoo_reason.lower() for words in NO_SUCH_SYMBOL):
             return None
         raise
+    return frame, ticker.history_metadata
+
+
+def _history(chart: tuple[pd.DataFrame, Mapping[str, Any]] | None) -> History | None:
+    if chart is None:
+        return None
+    frame, meta = chart
     if frame.empty:
-        return None if _is_stub(ticker.history_metadata) else NO_BARS
+        return None if _is_stub(meta) else NO_BARS
     days = frame.index.tz_localize(None).to_numpy().astype("datetime64[D]")
     values = frame[COLUMNS].to_numpy(dtype=float, copy=True)
     if np.isnan(values[-1, CLOSE]):
-        _fill_last_close(values[-1], days[-1].item(), ticker.history_metadata)
+        _fill_last_close(values[-1], days[-1].item(), meta)
     ratios = frame["Stock Splits"].to_numpy(dtype=float)
     splits = {days[row].item(): float(ratios[row]) for row in np.flatnonzero((ratios > 0) & (ratios != 1))}
     # Yahoo's dividend includes any capital gain of the same day.
@@ -117,8 +143,7 @@ def _fill_last_close(bar: np.ndarray, day: date, meta: Mapping[str, Any]) -> Non
         bar[VOLUME] = bar[VOLUME] or meta.get("regularMarketVolume") or np.nan
 
 
-def _shares(ticker: Any, start: date) -> dict[str, float]:
-    counts: pd.Series | None = ticker.get_shares_full(start=start.isoformat())
+def _shares(counts: pd.Series | None) -> dict[str, float]:
     if counts is None:
         return {}
     return {stamp.date().isoformat(): float(count) for stamp, count in counts.dropna().items() if count > 0}

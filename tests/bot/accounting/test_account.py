@@ -20,7 +20,7 @@ def test_shares_that_the_bot_did_not_buy_are_neither_sold_nor_capital_until_adop
     assert rig.positions == {"TSLA": 30, "AAPL": 10, "KO": 1000}
     assert (rig.status["equity"], rig.status["not_managed"]) == (100_000, {"TSLA": 30, "AAPL": 10})
 
-    assert adopt(rig.trader(), ["TSLA"]) == {"TSLA": 30}
+    assert adopt(rig.trader(), ["TSLA"])["main"] == {"TSLA": 30}
     rig.rebalance(on="2024-05-01")
     assert rig.positions == {"AAPL": 10, "KO": 1075}
     assert rig.status["return"] == pytest.approx(0)
@@ -119,7 +119,7 @@ def test_a_restored_backup_halts_until_adopt(on_alpaca, tmp_path):
 
     sent = len(rig.alpaca.orders)
     assert [rig.rebalance(on=day).status for day in ("2024-04-02", "2024-04-20")] == ["halted"] * 2
-    assert adopt(rig.trader(), []) == {"KO": 1000}
+    assert adopt(rig.trader(), [])["main"] == {"KO": 1000}
     assert rig.rebalance(on="2024-04-22").status == "done"
     assert (rig.book.holdings, rig.book.others, rig.alerts) == ({"KO": 1000}, {"TSLA": 30}, set())
     assert len(rig.alpaca.orders) == sent
@@ -134,7 +134,7 @@ def test_a_second_home_halts_until_adopt(on_alpaca, tmp_path):
         second.want({"AAPL": 0.5})
         first.go_to("2024-03-20")
         assert second.trader().finish(first.sleep).status == "halted"
-        assert adopt(second.trader(), []) == {"AAPL": 250}
+        assert adopt(second.trader(), [])["main"] == {"AAPL": 250}
         assert second.trader().finish(first.sleep).status == "done"
     assert len(first.alpaca.orders) == 1
 
@@ -158,7 +158,7 @@ def test_adopt_during_a_drawdown_halt_takes_only_what_is_named(on_alpaca):
     rig.rebalance({"AAPL": 1.0})
     scale_prices(rig.market, "AAPL", 0.8, since="2024-03-05")
     assert rig.rebalance(on="2024-03-08").status == "halted"
-    assert adopt(rig.trader(), []) == {}
+    assert adopt(rig.trader(), [])["main"] == {}
 
 
 def test_one_holding_missing_from_one_reply_is_not_bought_twice(on_alpaca):

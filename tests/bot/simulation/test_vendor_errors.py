@@ -4,35 +4,11 @@ from datetime import date
 
 import pytest
 
-from bot.simulation.market import build_simulator
 from storage.market.synthetic import write_folder
-from tests.fakes.yahoo import FakeYahoo
-from tests.rig import SimulatorRig, scale_prices, steady_market
+from tests.rig import scale_prices, steady_market
+from tests.yahoo_rig import YahooRig
 
 EX_DATE = date(2024, 3, 12)
-PRICE_FIELDS = ["open", "high", "low", "close", "adj_close"]
-
-
-class YahooRig(SimulatorRig):
-    def start(self, prices, now, cash):
-        super().start(prices, now, cash)
-        self.yahoo, self.source = FakeYahoo(self.market, self.clock.now.date()), None
-        self.yahoo.now = self.clock
-        self.enter_context(self.yahoo)
-
-    def broker(self, decider, ledger):
-        return build_simulator(self.settings, decider.loader, self.clock, "simulated", ledger, live=True)
-
-    def go_to(self, when):
-        super().go_to(when)
-        self.yahoo.today = self.clock.now.date()
-
-    def scale(self, factor, first=None, last=None, fields=PRICE_FIELDS):
-        self.yahoo.bars["AAPL"].loc[first:last, fields] *= factor
-
-    def close(self, *days):
-        for day in days:
-            self.rebalance(on=f"2024-{day} 17:00")
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from bot.accounting.halts import PREFIX
+from bot.accounting.order_ids import PREFIX
 from bot.trading.manual import adopt
 from bot.wiring.bots import trading_ledger
 from broker.base import BrokerUnavailable, OrderRefused

@@ -6,7 +6,10 @@
 
 Symbols are in Yahoo's spelling (BRK.B only on the wire). Amounts go in as any number or string, and come
 out as Decimal. A time without a zone is New York's; a bare date is 10:00. As on a real paper account, margin
-and short sales are allowed, and no dividend, split or rename happens unless the test applies it.
+and short sales are allowed. No dividend, split or rename happens unless the test applies it.
+
+Replies are always as untidy as real ones: the asset list repeats symbols and keeps relics, rows have nulls
+and lack fields, the opening balance is a journal, and the list of actions has rows that change nothing.
 
 Time stands still unless moved. Moving it fills, cancels and expires what falls due on the way.
     now, is_open, set_time(when), advance(seconds), next_session(at="10:00"), timestamp()
@@ -17,6 +20,7 @@ Market
     set_prices({symbol: price}, traded_at=None)     lists new symbols; None removes a price; `traded_at`
                                                     pins the last trade's time, else it is always fresh
     set_asset(symbol, fractionable=, tradable=, active=), delist(symbol), remove_asset(symbol)
+    other_assets = [row]                more rows for the asset list, such as recorded ones
     set_bars(symbol, frame)             indexed by date: open, high, low, close, volume (split-adjusted)
                                         and optionally adj_close
     sip_history = False                 a key that is entitled to IEX alone
@@ -36,7 +40,11 @@ Fills: set_fill(Fill(...), symbol=None, times=None), for the next `times` orders
 
 Account
     cash, account_id, blocked           plain attributes; new_account(cash) is a reset, with a new id
-    set_position(symbol, quantity), deposit(amount), pay_dividend(symbol, per_share), charge_fee(amount)
+    set_position(symbol, quantity), deposit(amount), charge_fee(amount), post_activity(type, amount, **fields)
+    pay_dividend(symbol, per_share)     now, with a `qty`
+    declare_dividend(symbol, per_share, paid_on)    for those who hold it now; paid later, with no `qty`
+    pay_merger(symbol, price)           delists it, and pays in two MA rows
+    charges_fees = True                 CAT and REG fees at 20:06 on each day with a fill
     trade(symbol, quantity)             by hand, filled at once; negative sells
     place(symbol, side, qty=, client_order_id=, ...)    any order, as the body of a POST would give it
     hide_positions = True               the list comes back empty
@@ -52,6 +60,7 @@ Faults. Kinds: "504", "500", "html502", "reset", "silence", "empty200", "html200
         an outage; with `lands_after` the request takes effect that many fake seconds after the fault
     fail_randomly(rate, seed, kinds=QUICK_FAULTS)   all but "silence", which costs a real time-out
     heal(), faults_injected
+    answer(method, path, text, status=200)          a fixed reply, such as a recorded one
     on_request, after_request = hook(request)       run on the server's thread, before and after the effect;
                                                     what they raise is raised again by close()
 

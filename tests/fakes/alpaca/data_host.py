@@ -6,7 +6,7 @@ from fractions import Fraction
 from math import prod
 
 from storage.market.calendar import NEW_YORK
-from tests.fakes.alpaca.market import as_day
+from tests.fakes.alpaca.market import Announcement, as_day
 from tests.fakes.alpaca.messages import Refusal, dashed, dotted, read_stamp, stamp, uuid_of
 
 VALID_SYMBOL = re.compile(r"[A-Z]+(\.[A-Z]+)?|[A-Z][A-Z0-9]+")
@@ -77,7 +77,19 @@ def corporate_actions(fake, request):
     grouped = {}
     for action in page:
         grouped.setdefault(f"{action.kind}s", []).append(_action(action))
+    if not token:
+        for action in _clutter(next(iter(symbols)), start):
+            grouped.setdefault(f"{action.kind}s", []).append(_action(action))
     return {"corporate_actions": grouped, "next_page_token": token}
+
+
+def _clutter(symbol, day):
+    """Rows that change no holding: a new CUSIP under the same ticker, and the end of a right."""
+    middle = day + timedelta(days=31)
+    return [
+        Announcement("name_change", symbol, middle, symbol),
+        Announcement("worthless_removal", "990RGT017", middle, ""),
+    ]
 
 
 def _action(action):

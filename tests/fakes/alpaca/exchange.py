@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from decimal import ROUND_DOWN, Decimal
+from functools import partial
 from itertools import count
 
 from storage.market.calendar import NEW_YORK
 from tests.fakes.alpaca import checks
 from tests.fakes.alpaca.market import Market, as_moment, locked
-from tests.fakes.alpaca.messages import Refusal, dashed, dotted, exact, stamp, text, uuid_of
+from tests.fakes.alpaca.messages import Refusal, dashed, dotted, exact, text, uuid_of
 
 ZERO, CENT, NANO = Decimal(0), Decimal("0.01"), Decimal("1e-9")
 FINAL = ("filled", "canceled", "expired", "rejected", "replaced")
@@ -64,6 +65,8 @@ class Exchange(Market):
     def __init__(self, now, cash):
         super().__init__(now)
         self.honour_position_intent = False
+        self.charges_fees = False
+        self._fee_days = set()
         self.oversells = []
         self.refusals = []
         self.lowest_quantity = ZERO
@@ -76,14 +79,16 @@ class Exchange(Market):
     @locked
     def new_account(self, cash=100_000):
         self.account_id = uuid_of("account", next(self._serial))
+        self.account_number = f"PA3{self.account_id.replace('-', '')[:9].upper()}"
         self.blocked = False
-        self._cash = self.lowest_cash = exact(cash)
+        self._cash, self.lowest_cash = ZERO, exact(cash)
         self.positions = {}
         self.orders = []
         self.open_orders = []
         self.by_id = {}
         self.by_client_id = {}
         self.activities = []
+        self.post_activity("JNLC", cash)
 
     @property
     def cash(self):
@@ -247,6 +252,7 @@ class Exchange(Market):
             self.cash -= sign * (value - order.filled_value)
             order.filled_value = value
             self.set_position(order.symbol, self.positions.get(order.symbol, ZERO) + sign * shares)
+            self._charge_fees_tonight()
             order.status = "pending_cancel" if order.cancels_at else "partially_filled"
         if fraction == 1:
             self._end(order, "filled")
@@ -282,25 +288,57 @@ class Exchange(Market):
             del self.positions[symbol]
 
     def deposit(self, amount):
-        self._move_cash("CSD" if exact(amount) > 0 else "CSW", exact(amount))
+        self.post_activity("CSD" if exact(amount) > 0 else "CSW", amount)
 
-    def charge_fee(self, amount):
-        self._move_cash("FEE", -exact(amount))
+    def charge_fee(self, amount, sub_type="CAT"):
+        words = f"{sub_type} fee for proceed of trades on {self.today} by {self.account_number}"
+        self.post_activity("FEE", -exact(amount), activity_sub_type=sub_type, description=words)
 
-    def pay_dividend(self, symbol, per_share, kind="DIV"):
-        shares = self.positions[symbol]
+    def _charge_fees_tonight(self):
+        if self.charges_fees and self.today not in self._fee_days:
+            self._fee_days.add(self.today)
+            evening = as_moment(datetime.combine(self.today, time(20, 6)))
+            for amount, sub_type in (("0.01", "CAT"), ("0.37", "REG")):
+                self._scheduled.append((evening, partial(self.charge_fee, amount, sub_type)))
+
+    def pay_dividend(self, symbol, per_share, kind="DIV", shares=None):
+        """At once, with the `qty` that older accounts gave."""
+        shares = self.positions[symbol] if shares is None else exact(shares)
         details = {"symbol": dotted(symbol), "qty": text(shares), "per_share_amount": text(per_share)}
-        self._move_cash(kind, (shares * exact(per_share)).quantize(CENT), **details)
+        self.post_activity(kind, (shares * exact(per_share)).quantize(CENT), **details)
 
     @locked
-    def _move_cash(self, kind, amount, **details):
-        self.cash += amount
+    def declare_dividend(self, symbol, per_share, paid_on):
+        """Call it on the ex-date, before any trade. Only the description of its row has the quantity."""
+        shares = self.positions.get(symbol, ZERO)
+        words = f"Cash DIV @ {text(per_share)}, Pos QTY: {text(shares)}, Rec Date: {self.today}"
+        details = {"symbol": dotted(symbol), "activity_sub_type": "CDIV", "description": words}
+        if amount := (shares * exact(per_share)).quantize(CENT):
+            self._scheduled.append(
+                (as_moment(f"{paid_on} 07:30"), partial(self.post_activity, "DIV", amount, **details))
+            )
+
+    @locked
+    def pay_merger(self, symbol, price):
+        """The stock ends, and two rows tell of it: one for the shares, and one for the cash."""
+        shares = self.positions.pop(symbol, ZERO)
+        details = {"symbol": dotted(symbol), "description": f"Cash Merger ${price} per share"}
+        if shares:
+            self.post_activity("MA", 0, qty=text(-shares), **details)
+            self.post_activity("MA", (shares * exact(price)).quantize(CENT), **details)
+        self.delist(symbol)
+
+    @locked
+    def post_activity(self, kind, amount, **details):
+        self.cash += exact(amount)
         self.activities.append(
             {
-                "id": f"{self.now:%Y%m%d%H%M%S}000::{uuid_of('activity', next(self._serial))}",
+                "id": f"{self.today:%Y%m%d}000000000::{uuid_of('activity', next(self._serial))}",
                 "activity_type": kind,
                 "date": self.today.isoformat(),
-                "created_at": stamp(self.now),
+                "created_at": self.now.strftime("%Y-%m-%dT%H:%M:%S.%f")[:-2] + "Z",
+                "currency": "USD",
+                "description": "",
                 "net_amount": text(amount),
                 "status": "executed",
                 **details,

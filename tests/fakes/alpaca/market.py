@@ -56,6 +56,7 @@ class Market:
         self.lock = RLock()
         self.now = as_moment(now)
         self.assets = {}
+        self.other_assets = []  # further rows of the list, as they are to be sent
         self.prices = {}
         self.bars = {}
         self.announcements = []

@@ -36,6 +36,7 @@ class FakeAlpaca(Exchange, Faults):
         self.rate_limited = 0
         self.requests = []
         self.errors = []
+        self._answers = {}
         self.connections = set()
         self._used = Counter()  # by host and minute
         self._last_seen = time.monotonic()
@@ -85,6 +86,10 @@ class FakeAlpaca(Exchange, Faults):
     def writes(self):
         return [request for request in self.requests if request.method != "GET"]
 
+    def answer(self, method, path, body, status=200):
+        """From now on, with this text. A path that ends in a slash stands for all below it. None ends it."""
+        self._answers[method, path] = body is not None and Reply(status, body.encode())
+
     @locked
     def serve(self, request, keys):
         """A Reply, or what to do to the connection instead."""
@@ -132,6 +137,9 @@ class FakeAlpaca(Exchange, Faults):
 
     def _route(self, request):
         parent, _, name = request.path.rpartition("/")
+        for path in (request.path, f"{parent}/"):
+            if reply := self._answers.get((request.method, path)):
+                return reply
         try:
             if endpoint := ROUTES.get((request.method, request.path)):
                 content = endpoint(self, request)

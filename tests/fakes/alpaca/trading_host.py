@@ -11,11 +11,17 @@ from tests.fakes.alpaca.messages import Refusal, dashed, dotted, read_stamp, sta
 NOT_FOUND = 40410000
 OPTION = "AAPL300118C00200000"
 UNTRACKED_GAINS = ("pl", "plpc", "intraday_pl", "intraday_plpc")
+CASH_TYPES = ("ACATC", "CFEE", "CGD", "CSD", "CSW", "FEE", "INT", "JNLC", "PTC", "PTR")
+DIVIDEND_TYPES = ("DIV", "DIVCGL", "DIVCGS", "DIVFEE", "DIVFT", "DIVNRA", "DIVROC", "DIVTW", "DIVTXEX")
+ACTIVITY_TYPES = {*CASH_TYPES, *DIVIDEND_TYPES, "FILL", "MA", "NC", "REORG", "SPIN", "SPLIT"}
+# What is left in the list of stocks long gone: a suffix, a CUSIP or an internal code in place of a ticker.
+RELICS = ("ZZQ_DELISTED", "ZZQ.A_DELISTED", "99887z104", "Z004455")
 
 
 def clock(fake, request):
+    local = fake.now.astimezone(NEW_YORK).isoformat(timespec="microseconds")
     return {
-        "timestamp": fake.now.astimezone(NEW_YORK).isoformat(),
+        "timestamp": f"{local[:26]}000{local[26:]}",
         "is_open": fake.is_open,
         "next_open": fake.next_open().astimezone(NEW_YORK).isoformat(),
         "next_close": fake.coming_session()[2].astimezone(NEW_YORK).isoformat(),
@@ -43,7 +49,7 @@ def account(fake, request):
     values = [fake.value(symbol) for symbol in fake.positions]
     return {
         "id": fake.account_id,
-        "account_number": f"PA{fake.account_id[:10].upper()}",
+        "account_number": fake.account_number,
         "status": "UNDER_REVIEW" if fake.odd_values else "ACTIVE",
         "currency": "USD",
         "cash": text(fake.cash),
@@ -57,6 +63,8 @@ def account(fake, request):
         "trading_blocked": fake.blocked,
         "trade_suspended_by_user": False,
         "transfers_blocked": False,
+        "admin_configurations": {},
+        "crypto_tier": 1,
     }
 
 
@@ -95,8 +103,20 @@ def _asset_class(fake):
 
 
 def assets(fake, request):
-    rows = [asset(fake, request, dotted(symbol)) for symbol in fake.assets]
+    """Every third symbol also has the inactive row of an earlier security, before its own or after it."""
+    rows = [_inactive(name) for name in RELICS]
+    for place, symbol in enumerate(fake.assets):
+        own, earlier = [asset(fake, request, dotted(symbol))], [_inactive(dotted(symbol))]
+        rows += {0: earlier + own, 3: own + earlier}.get(place % 6, own)
+    rows += fake.other_assets
     return [row for row in rows if request.query.get("status", row["status"]) == row["status"]]
+
+
+def _inactive(name):
+    """In the shape of years ago, with no `name` and no `fractionable`."""
+    flags = dict.fromkeys(("tradable", "marginable", "shortable", "easy_to_borrow"), False)
+    identity = {"id": uuid_of("old", name), "class": "us_equity", "exchange": "NYSEARCA", "symbol": name}
+    return identity | {"status": "inactive"} | flags
 
 
 def asset(fake, request, name):
@@ -192,7 +212,8 @@ def _order(fake, order):
         "notional": text(order.notional),
         "filled_qty": text(order.filled_quantity),
         "filled_avg_price": text(order.average_price),
-        "order_class": "simple",
+        "order_class": "",
+        **dict.fromkeys(("failed_at", "replaced_at", "stop_price", "trail_price", "hwm")),
         "type": order.body["type"],
         "side": order.side,
         "time_in_force": order.body.get("time_in_force"),
@@ -205,11 +226,17 @@ def _order(fake, order):
 
 def activities(fake, request):
     query = request.query
+    if {"activity_types", "category"} <= query.keys():
+        raise Refusal(422, 40010001, "category cannot be combined with activity_types")
+    if unknown := set(query.get("activity_types", "FILL").split(",")) - ACTIVITY_TYPES:
+        raise Refusal(422, 40010001, f"invalid activity type: {min(unknown)}")
     rows = fake.activities if query.get("direction") == "asc" else fake.activities[::-1]
     if "page_token" in query:
         rows = list(dropwhile(lambda row: row["id"] != query["page_token"], rows))[1:]
     if "activity_types" in query:
         rows = [row for row in rows if row["activity_type"] in query["activity_types"].split(",")]
+    if query.get("category") == "trade_activity":
+        rows = []
     if "after" in query:
         rows = [row for row in rows if read_stamp(row["created_at"]) > read_stamp(query["after"])]
     return rows[: min(int(query.get("page_size", 100)), 100)]

@@ -23,7 +23,7 @@ def run(id="r1", **changes):
             r.PlannedTrade("AAPL", "buy", D("100.10"), D("190.1234")),
             r.PlannedTrade("KO", "sell", D(5), D(7), D("0.729270001")),
         ],
-        *({"KO": "cut"}, ["MSFT"], None, NOW),
+        *({"KO": "cut"}, ["MSFT"], None, NOW, ["KO"]),
     )
     return replace(whole, **changes)
 

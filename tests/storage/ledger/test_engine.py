@@ -63,7 +63,7 @@ def test_an_upgrade_keeps_the_record_and_backs_up_a_file_first(ledger, home, url
     add_migration()
     engine = open_engine(home, url)
     assert inspect(engine).has_table("added") and Ledger(engine).runs() == [run()]
-    assert [verify(path) for path in home.glob("backups/migration-*")] == ([] if url else ["0002"])
+    assert [verify(path) for path in home.glob("backups/migration-*")] == ([] if url else ["0003"])
     engine.dispose()
 
 

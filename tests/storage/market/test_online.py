@@ -4,14 +4,14 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
+from datetime import date, timedelta
 from zlib import crc32
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from storage.errors import DataError, DataUnavailable
+from storage.errors import DataError, DataFault, DataUnavailable
 from storage.market import quality
 from storage.market.online import update
 from storage.market.online.source import Online
@@ -330,3 +330,19 @@ def test_a_recorded_reply_with_no_bars_is_a_failure(yahoo, source, real_data):
 def recording(real_data, name):
     recorded = json.loads((real_data / "yahoo" / f"{name}.json").read_text())
     return recorded["response"]["bodyJson"] if "response" in recorded else recorded
+
+
+def test_a_reply_that_our_own_code_fails_on_is_no_outage(yahoo, source, monkeypatch):
+    monkeypatch.setattr("storage.market.online.yahoo.COLUMNS", ["Mistyped"])
+    with pytest.raises(DataFault, match=r"failed on Yahoo's reply for \S+, with KeyError") as raised:
+        source().load(ALL, START, FRIDAY)
+    assert "later" not in str(raised.value)
+
+
+def test_a_download_by_a_clock_that_is_ahead_keeps_no_later_bar_from_coming(yahoo, home):
+    ahead = Online([Yahoo(home)], home, now=lambda: yahoo.now() + timedelta(days=30))
+    ahead.load(ALL, START, JULY_1)
+    yahoo.bars["AAPL"].loc[str(MONDAY)] *= 1.01  # that day's bar was unfinished
+    yahoo.today = date(2024, 6, 4)
+    market = Online([Yahoo(home)], home).load(ALL, START, MONDAY)
+    assert closes(market, "AAPL") == pytest.approx(served(yahoo, "AAPL", MONDAY))
