@@ -68,5 +68,10 @@ class Alerts:
         recovery = self.notice("recovery", title, f"Resolved: {alert.title}.")
         return [replace(alert, resolved=True), replace(recovery, portfolio=alert.portfolio)]
 
+    def since(self, key: str) -> datetime | None:
+        """When that alert was raised, if it is active."""
+        alert = self._journal.alerts(self._portfolio).get(key)
+        return alert.at if alert else None
+
     def keys(self, prefix: str) -> list[str]:
         return [key for key in self._journal.alerts(self._portfolio) if key.startswith(prefix)]

@@ -1,6 +1,6 @@
 """What the bot needs from a broker. Amounts are exact, times aware, symbols in Yahoo's spelling."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import date, datetime
 from decimal import ROUND_DOWN, Decimal
@@ -85,6 +85,7 @@ class Position(Struct, frozen=True):
 class Asset(Struct, frozen=True):
     tradable: bool
     fractionable: bool
+    ended: bool = False  # for good, unlike a stock that is only halted
 
 
 class OrderRequest(Struct, frozen=True):
@@ -133,7 +134,6 @@ class CorporateAction(Struct, frozen=True):
     new_symbol: str | None = None
     new_ratio: Decimal = ZERO
     cash: Decimal = ZERO
-    adjustment: float | None = None  # what market data divides a spin-off's earlier prices by, once known
 
     @property
     def key(self) -> str:
@@ -177,6 +177,15 @@ class Broker(Protocol):
     def prices(self, symbols: Collection[str]) -> dict[str, Decimal]:
         """The latest trades. Symbols with no price, or none since the last session began, are absent."""
 
+    def closes(self, symbols: Collection[str], days: Sequence[date]) -> Mapping[str, Sequence[float]]:
+        """The price of a share as it was traded at each day's close, or NaN. A symbol with none is absent.
+
+        A broker that trades at the market data's own prices gives only those that differ from the data's.
+        """
+
+    def suspected_splits(self, symbols: Collection[str]) -> dict[str, Decimal]:
+        """Those that it does not quote, because they seem to have split; each with its price before that."""
+
     def submit(self, request: OrderRequest) -> Order:
         """Send once, never retrying blindly. A spent client id returns its order, never a refusal."""
 
@@ -201,9 +210,6 @@ class Broker(Protocol):
 @runtime_checkable
 class Simulator(Protocol):
     """What a broker that trades at the market data's own prices has besides."""
-
-    def anchors(self) -> Mapping[str, Mapping[date, float]]:
-        """A few old closes of each recent holding, as the data should show them after the actions applied."""
 
     def settle_holding(self, symbol: str, price: Decimal) -> None:
         """Turn it into cash, without a market."""

@@ -45,6 +45,12 @@ def scale_prices(market, symbol, factor, since="1990-01-01", until="2100-01-01",
         getattr(market, name)[rows, market.columns[symbol]] *= factor
 
 
+def serve_closes(alpaca, market):
+    """Makes the market's closes those that the loopback Alpaca traded at."""
+    for symbol, closes in zip(market.symbols, market.close.T.tolist(), strict=True):
+        alpaca.set_closes(symbol, market.days, closes)
+
+
 def stocks(count):
     return {f"S{i:03d}": 20 + 7 * i for i in range(count)}
 
@@ -71,6 +77,10 @@ class Rig(ExitStack):
 
     def want(self, weights):
         self.weights.write_text("symbol,weight\n" + "".join(f"{s},{w}\n" for s, w in weights.items()))
+
+    def move(self, symbol, factor, since="1990-01-01", until="2100-01-01"):
+        """A real change of price, unlike one that only the vendor shows. NaN stands for no trading."""
+        scale_prices(self.market, symbol, factor, since, until)
 
     def change(self, **settings):
         self.settings = self.settings.replace(**settings)
@@ -157,6 +167,7 @@ class AlpacaRig(Rig):
             self.alpaca.set_time,
             self.alpaca.set_fill,
         )
+        serve_closes(self.alpaca, self.market)
         self.options, self._open = {}, None
         self.callback(lambda: self._open and self._open.close())
 
@@ -165,6 +176,10 @@ class AlpacaRig(Rig):
             self._open.close()
         self._open = self.alpaca.broker(**self.options)
         return self._open
+
+    def move(self, symbol, factor, since="1990-01-01", until="2100-01-01"):
+        super().move(symbol, factor, since, until)
+        self.alpaca.scale_closes(symbol, factor, since, until)
 
     def set_price(self, symbol, price):
         self.alpaca.set_prices({symbol: price})

@@ -1,35 +1,42 @@
 """One reconciliation of an account, from the broker's statement to the entries that it calls for."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from bot.accounting import reconcile, remainder
+from bot.accounting.actions import Judge, delistings, ends, in_order, read_actions, stored_actions
 from bot.accounting.books import Books, window_start
 from bot.accounting.derivation import derive
-from bot.accounting.evidence import Evidence, read_actions, stored_actions
+from bot.accounting.evidence import Evidence
 from bot.accounting.halts import refuse_vanishing
+from bot.accounting.payments import share_again, with_record_dates
+from bot.accounting.prices import Prices, as_traded, estimate_raw
+from bot.accounting.quantities import Quantities
 from bot.accounting.reconcile import Statement
-from broker.base import Broker, CorporateAction
-from storage.ledger.records import USER, AccountState, Entry
+from broker.base import Capabilities, CorporateAction, Position
+from storage.ledger.records import AccountState, Entry
 from storage.market import calendar
-from storage.market.market import Market
 from storage.market.symbols import Rename
 
 IN_FLIGHT = timedelta(minutes=2)  # a request that timed out may still reach the broker for this long
 LISTED_LATE = timedelta(days=10)  # payments from longer before an account was opened are in its balances
-LAGGING = timedelta(days=30)  # by which one portfolio's valuation may be behind another's reconciliation
-KEPT = timedelta(days=2 * 365)  # actions, other than renames, that prices may still be converted by
 
-Loader = Callable[[Collection[str], date], Market | None]  # these symbols' bars since that day; None if down
+
+class Findings(NamedTuple):
+    actions: list[CorporateAction]  # all that are booked, in order
+    prices: Prices | None = None  # the as-traded closes, if the evidence had any
+    unconfirmed: Sequence[
+        CorporateAction
+    ] = ()  # splits that nobody lists, and that no second close shows yet
 
 
 class Reconciliation(NamedTuple):
     entries: list[Entry]
     state: AccountState
-    actions: list[CorporateAction]
+    findings: Findings
 
 
 def first_open_day(state: AccountState) -> date:
@@ -37,8 +44,8 @@ def first_open_day(state: AccountState) -> date:
     return window_start(calendar.last_completed(state.checked_at))
 
 
-def payments_since(state: AccountState) -> date:
-    return max(first_open_day(state), state.opened - LISTED_LATE)
+def activities_since(state: AccountState, start: date) -> date:
+    return max(start, state.opened - LISTED_LATE)
 
 
 def renames_in(actions: Sequence[CorporateAction]) -> tuple[Rename, ...]:
@@ -48,55 +55,48 @@ def renames_in(actions: Sequence[CorporateAction]) -> tuple[Rename, ...]:
 def reconcile_account(
     books: Books,
     state: AccountState,
-    broker: Broker,
     statement: Statement,
-    load: Loader,
+    evidence: Evidence | None,
+    can: Capabilities,
     *,
-    as_of: date,
-    next_session: date,
+    start: date,
     main: str | None,
     takes_all: bool,
     accept: bool = False,
 ) -> Reconciliation:
-    """Call it only while no order of the bot's is open. With `accept`, vanished holdings raise no Halt.
+    """The entries that make the books agree with the `statement`, correcting nothing before `start`.
 
-    `main` is the portfolio that the user's own cash goes through, if there is one.
+    Call it only while no order of the bot's is open. `evidence` is None for a broker that applies every
+    action itself. `main` is the portfolio that the user's own cash goes through, if there is one. With
+    `accept`, vanished holdings raise no Halt.
     """
-    draft, start, today = books.draft(), first_open_day(state), calendar.local_day(statement.now)
+    draft, today = books.draft(), calendar.local_day(statement.now)
+    if evidence and evidence.history:
+        payments = with_record_dates(statement.activities.payments, evidence.history.market)
+        statement = statement._replace(activities=statement.activities._replace(payments=payments))
     if state.opened > today:
         draft.add(reconcile.open_earlier(draft, state.opened, today))
         state = replace(state, opened=today)
     if books.journal.account_state(books.account) is None:
         draft.add(reconcile.open_account(books, state, statement))
     else:
-        draft.add(reconcile.fact_entries(draft, state, statement, broker.can, start, main))
-    earlier = [a for a in read_actions(state.actions) if a.kind == "rename" or a.day > as_of - KEPT]
+        draft.add(reconcile.fact_entries(draft, state, statement, can, start, main))
+    booked = read_actions(state.actions)
+    if evidence:
+        findings = _find_actions(evidence, Quantities(draft, start), statement.positions, booked, start)
+    else:
+        findings = Findings(in_order([*(a for a in booked if a.day < start), *statement.activities.actions]))
 
     def price_of(symbol: str) -> float | None:
         position = statement.positions.get(symbol)
-        price = (position and position.price) or broker.prices([symbol]).get(symbol)
-        return float(price) if price else None
-
-    if broker.can.apply_actions:
-        actions = [a for a in earlier if a.day < start] + statement.activities.actions
-        anchors = {}
-    else:
-        symbols = _lately_held(draft, start - LAGGING)
-        listed = _listed(broker, symbols, start, next_session, statement.activities.actions)
-        symbols |= {action.new_symbol for action in listed if action.new_symbol}
-        anchored = [min(state.anchors[symbol]) for symbol in symbols & state.anchors.keys()]
-        market = load(symbols, min([start, *anchored])) if symbols else None
-        evidence = Evidence(draft, broker, statement.positions, market, start, as_of, today)
-        anchors = evidence.anchors(
-            state.anchors, symbols, [*earlier, *(a for a in listed if a not in earlier)]
+        return (
+            float(position.price) if position and position.price else evidence and evidence.quotes.get(symbol)
         )
-        actions = [action for action in earlier if action.symbol not in symbols]
-        for symbol in sorted(symbols):
-            own = ([action for action in found if action.symbol == symbol] for found in (listed, earlier))
-            actions += evidence.confirm(symbol, anchors.get(symbol), *own)
-    # On one day, shares that a merger brings are then split or renamed with the rest.
-    actions.sort(key=lambda action: (action.day, action.kind == "rename", action.kind == "split"))
-    draft.add(derive(draft, max(start, state.opened), actions, price_of, applied=broker.can.apply_actions))
+
+    derived = derive(draft, max(start, state.opened), findings.actions, price_of, applied=can.apply_actions)
+    draft.add(derived)
+    if can.serve_others:
+        draft.add(share_again(draft, statement.activities.payments, {e.symbol for e in derived if e.shares}))
     if not accept:
         refuse_vanishing(books, draft.added, statement)
     if main:
@@ -107,30 +107,33 @@ def reconcile_account(
         state,
         checked_at=statement.now,
         watch_from=min([statement.now - IN_FLIGHT, *watched]),
-        anchors=anchors,
-        actions=stored_actions(actions),
+        actions=stored_actions(findings.actions),
     )
-    return Reconciliation(draft.added, state, actions)
+    return Reconciliation(draft.added, state, findings)
 
 
-def _lately_held(books: Books, start: date) -> set[str]:
-    moved = {entry.symbol for entry in books.entries(start) if entry.shares and entry.portfolio != USER}
-    return moved.union(*(balance.shares for owner, balance in books.balances.items() if owner != USER))
-
-
-def _listed(
-    broker: Broker, symbols: set[str], start: date, end: date, ends: Sequence[CorporateAction]
-) -> list[CorporateAction]:
-    """The actions on `symbols`, and on the stocks that those bring.
-
-    `ends` are from the broker's activities. They count where its listing has no end for that stock.
-    """
-    found: list[CorporateAction] = []
-    asked, due = set(symbols), symbols
-    while due:
-        found += broker.corporate_actions(due, start, end)
-        ended = {action.symbol for action in found if not action.ratio}
-        found += [action for action in ends if action.symbol in due - ended]
-        due = {action.new_symbol for action in found if action.new_symbol} - asked
-        asked |= due
-    return found
+def _find_actions(
+    evidence: Evidence,
+    quantities: Quantities,
+    positions: Mapping[str, Position],
+    booked: Sequence[CorporateAction],
+    start: date,
+) -> Findings:
+    """The `booked` actions before `start` stand, and the rest are found anew."""
+    standing = [action for action in booked if action.day < start or action.kind == "booked"]
+    ended = {action.symbol for action in standing if not action.ratio and action.day >= start - LISTED_LATE}
+    actions = in_order([*standing, *(a for a in ends(evidence, quantities, start) if a.symbol not in ended)])
+    if not evidence.history:  # what only prices can judge stays as it is until they are back
+        waiting = (a for a in booked if a not in standing and (a.ratio or a.kind == "delisting"))
+        return Findings(in_order([*actions, *waiting]))
+    history, renames = evidence.history.copy(), [action for action in actions if action.kind == "rename"]
+    misfits = estimate_raw(history, evidence.fills, evidence.listed, quantities)
+    for rename in renames:
+        history.join(rename)
+    judge = Judge(history, quantities, renames, start)
+    actions += judge.listed(evidence.listed, standing)
+    unlisted = judge.unlisted(actions)
+    prices = as_traded(history, in_order([*actions, *unlisted]), misfits)
+    held = sorted(positions.keys() & history.columns.keys() & evidence.unpriced)
+    prices.actions = in_order([*prices.actions, *delistings(evidence, prices, held, actions, start)])
+    return Findings(list(prices.actions), prices, [a for a in unlisted if a.day >= evidence.days.closed])

@@ -14,6 +14,7 @@ from storage.market import calendar
 
 CASH = ""  # in place of a symbol
 OPEN_SESSIONS = 30  # news is booked anew, and closes are valued again, this far back
+GONE_AFTER = 40  # sessions without a price, after which a holding becomes cash at its last close
 ALL_REVISIONS = timedelta(days=120)  # the entries of one source lie within this of each other
 
 
@@ -31,6 +32,7 @@ class Books:
     def __init__(self, journal: Journal, account: str) -> None:
         self.journal, self.account = journal, account
         self.balances: dict[str, Balance] = defaultdict(Balance, journal.balances(account))
+        self.earliest_change = date.max  # the first day of any entry that has been added
         self._unsaved: list[Entry] = []
         self._inherited = 0  # how many of those a draft began with
         self._read: dict[date, list[Entry]] = {}  # the journal's entries since those days
@@ -42,6 +44,8 @@ class Books:
     def add(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             self._unsaved.append(entry)
+            if entry.day < self.earliest_change:
+                self.earliest_change = entry.day
             self.balances[entry.portfolio].add(entry)
 
     def commit(self, *records: Record) -> None:
@@ -98,6 +102,12 @@ class Books:
         if added := [e for e in self._unsaved if e.day >= since and (kinds is None or e.kind in kinds)]:
             return sorted(found + added, key=lambda entry: (entry.day, entry.kind != "trade"))
         return found
+
+    def errors_since_trade(self, portfolio: str, before: date) -> list[Entry]:
+        """A portfolio's entries of the kind `error` since its last trade `before` that day, by day."""
+        added = [e for e in self._unsaved if e.kind == "error" and e.portfolio == portfolio]
+        found = self.journal.errors_since_trade(self.account, portfolio, before)
+        return sorted(found + added, key=lambda entry: entry.day)
 
     def totals(self) -> Balance:
         """What the broker should show."""

@@ -27,6 +27,18 @@ LATE = timedelta(days=14)  # a change that comes later than this is booked on it
 DUST = Decimal("1e-6")
 
 
+class Looks:
+    """The days on which the entries show that the bot looked at the broker."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        own = (entry for entry in entries if not entry.source.startswith("order/"))  # not another copy's
+        self._days = sorted({entry.day for entry in own if entry.kind in ("trade", "unexplained")})
+
+    def next(self, day: date) -> date:
+        """The first of them from `day` on. Whatever the broker had done by `day` was seen by then."""
+        return next((looked for looked in self._days if looked >= day), date.max)
+
+
 class _Slot(NamedTuple):
     owner: str
     day: date
@@ -67,7 +79,7 @@ def derive(
     best = _Replay(books, start, facts, actions, price_of, set()).run()
     # Shares that one action brought and a later one took may never have shown, and yet have come.
     for place, action in enumerate(actions):
-        unlooked = (a.symbol for a in actions[place + 1 :] if a.day <= best.next_look(action.day))
+        unlooked = (a.symbol for a in actions[place + 1 :] if a.day <= best.looks.next(action.day))
         for symbol in {action.symbol, action.new_symbol}.intersection(unlooked):
             if (leg := (action.key, str(symbol))) in best.undelivered:
                 other = _Replay(books, start, facts, actions, price_of, {*best.unseen, leg}).run()
@@ -130,8 +142,7 @@ class _Replay:
                 self._proceeds[entry.symbol][entry.day] += entry.cash
         symbols = _symbols(recent, actions)
         self._held = {symbol: defaultdict(Decimal, books.holders(symbol)) for symbol in symbols}
-        own = (e for e in facts.window if not e.source.startswith("order/"))  # not another copy's trades
-        self._looked = sorted({e.day for e in own if e.kind in ("trade", "unexplained")})
+        self.looks = Looks(facts.window)
         self._facts = []
         for entry in facts.window:
             if entry.shares and entry.symbol in symbols:
@@ -154,10 +165,6 @@ class _Replay:
             step(*arguments)
         self._distribute()
         return self
-
-    def next_look(self, day: date) -> date:
-        """The first day from `day` on that shows the broker to have been looked at."""
-        return next((looked for looked in self._looked if looked >= day), date.max)
 
     def misfit(self) -> int:
         """How many changes in shares stay unexplained, and how many deliveries are missing."""
@@ -298,7 +305,7 @@ class _Replay:
 
         A change is taken whole if it is about right. With no `slack`, a larger one may hold it among others.
         """
-        first, latest = action.day - EARLY, date.max if self._applied else self.next_look(action.day + LATE)
+        first, latest = action.day - EARLY, date.max if self._applied else self.looks.next(action.day + LATE)
         changes = {d: change for d, change in self._changes[symbol].items() if first <= d <= latest}
         tolerance = abs(due) * slack if slack else Decimal(1) if symbol else CENT + abs(due) / 100
         following = [a for a in self._actions if a.day > action.day and a.symbol == symbol]
@@ -309,7 +316,7 @@ class _Replay:
         last = action.day if until == date.max else until
         near = [d for d, c in changes.items() if c * due > 0 and abs(c - due) < tolerance and d < repeated]
         # Once the broker has been looked at, a larger change may as well be a later merger's shares.
-        looked = self.next_look(action.day)
+        looked = self.looks.next(action.day)
         until = min([until, *(a.day for a in self._actions if a.day > looked and a.new_symbol == symbol)])
         larger = [d for d, change in changes.items() if not slack and change / due > 1 and d < until]
         if (action.key, symbol) in self.unseen:
@@ -322,6 +329,8 @@ class _Replay:
             day = min(gaps, key=lambda d: (gaps[d] > CENT, d != shown, gaps[d]))
             taken = changes[day] if day in near else due
             self._shown_on.setdefault(action.key, day)
+        elif self._applied:  # it says so, even if a sale had taken some of the shares already
+            day, taken = min(changes, key=lambda d: abs(changes[d] - due), default=action.day), due
         else:
             return ZERO
         self._changes[symbol][day] -= taken

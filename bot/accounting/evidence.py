@@ -1,373 +1,167 @@
-"""Decides which corporate actions really happened, at a broker that may have ignored them.
-
-A listing alone is no evidence, since it may be early, wrong or withdrawn. The broker's quantities or the
-prices must bear it out. A whole history rescaled by one ratio needs no listing.
-"""
+"""Asks the broker and the vendor for all that corporate actions and as-traded closes are worked out from."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import date, timedelta
-from decimal import Decimal
-from itertools import accumulate, combinations
-from math import log, prod
-from operator import mul
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import convert, to_builtins
-from msgspec.structs import replace
 
-from bot.accounting import basis
-from bot.accounting.basis import SAME, SAME_EVENT, Anchor, is_nearer
-from bot.accounting.books import Books
-from bot.accounting.derivation import EARLY
-from bot.accounting.matching import WINDOW, is_same_event, replaces, with_adjustment
-from broker.base import ZERO, Broker, CorporateAction, Position
-from storage.ledger.records import Entry
+from bot.accounting.books import GONE_AFTER, Books
+from bot.accounting.history import History
+from bot.accounting.reconcile import Statement
+from broker.base import Asset, Broker, CorporateAction
+from storage.ledger.records import USER, Entry
+from storage.market import calendar
 from storage.market.market import Market
-from storage.market.symbols import KNOWN
 
-GONE_AFTER = 10  # sessions without a bar
-ANCHOR_LIFE = timedelta(days=365)
-ADJUSTED_WITHIN = timedelta(days=20)  # a vendor that adjusts for a spin-off has done so by then
-MOST_SPLITS = 6  # of one stock in 30 sessions, that are weighed against each other
+LEAD = GONE_AFTER + 5  # sessions that are read before the first that is to be judged
+OLDEST_FILL = timedelta(days=400)  # that is looked for, to put a stock without raw bars on its scale
 
-
-def read_actions(stored: Sequence[Mapping[str, Any]]) -> list[CorporateAction]:
-    return [convert(action, CorporateAction) for action in stored]
+Loader = Callable[[Collection[str], date], Market | None]  # these symbols' bars since that day; None if down
 
 
-def stored_actions(actions: Sequence[CorporateAction]) -> list[dict[str, Any]]:
-    return to_builtins(list(actions))
+class Days(NamedTuple):
+    closed: date  # the last session that has closed
+    begun: date  # the last that has opened: today's, while the market is open
+    coming: date  # the one that is open, or else opens next
 
 
-def delisting(
-    market: Market, symbol: str, close: tuple[date, float], through: date
-) -> CorporateAction | None:
-    """Cash at the last close, on the tenth session in a row for which the vendor has no bar.
+class Fill(NamedTuple):
+    """A price that the account paid or got, with the vendor's range of that day."""
 
-    `close` is the last one known when the count begins.
-    """
-    (day, price), column = close, market.columns.get(symbol)
-    if symbol in market.failed:
-        return None
-    first, stop, missing = market.rows_through(day), market.rows_through(through), 0
-    closes = np.full(stop, np.nan) if column is None else market.close[:stop, column]
-    for row, found in enumerate(closes[first:].tolist(), first):
-        missing, price = (0, found) if found > 0 else (missing + 1, price)
-        if missing == GONE_AFTER:
-            return CorporateAction(symbol, market.days[row], "delisting", cash=Decimal(f"{price:.8g}"))
-    return None
+    day: date
+    price: float
+    low: float
+    high: float
 
 
-class Evidence:
-    """What the books, the broker and the market show from `start` to `as_of`, and of `today`."""
+class Evidence(NamedTuple):
+    days: Days
+    listed: list[CorporateAction]  # by the broker, which may list them early, late or wrongly
+    history: History | None  # None while the vendor is down
+    unpriced: set[str]  # the stocks that it has no last close of
+    quotes: dict[str, float]  # these two are only of the stocks that something may have happened to
+    assets: dict[str, Asset]
+    fills: dict[str, list[Fill]]  # only of the stocks that have no raw bars
 
-    def __init__(
-        self,
-        books: Books,
-        broker: Broker,
-        positions: Mapping[str, Position],
-        market: Market | None,
-        start: date,
-        as_of: date,
-        today: date,
-    ) -> None:
-        self._books, self._broker, self._positions, self._market = books, broker, positions, market
-        self._start, self._as_of, self._today = start, as_of, today
-        self._entries: dict[str, list[Entry]] = defaultdict(list)
-        for entry in books.entries(start - EARLY):
-            self._entries[entry.symbol].append(entry)
-        self._newly_anchored: set[str] = set()
-        self._quotes: dict[str, Decimal | None] = {}
 
-    def anchors(
-        self, earlier: Mapping[str, Anchor], symbols: set[str], actions: Sequence[CorporateAction]
-    ) -> dict[str, dict[date, float]]:
-        """Those of `symbols`, taken now where they are missing or old."""
-        market, kept = self._market, {s: dict(earlier[s]) for s in symbols if s in earlier}
-        if market is None:
-            return kept
-        due = [s for s in symbols if s not in kept or max(kept[s]) < self._as_of - ANCHOR_LIFE]
-        for symbol, closes in basis.take_anchors(market, due, self._as_of).items():
-            own = [action for action in actions if action.symbol == symbol]
-            if symbol not in kept:
-                self._newly_anchored.add(symbol)
-                arrived = min((a.day for a in actions if a.new_symbol == symbol), default=date.max)
-                factor = self._first_factor(symbol, own, max(closes), arrived)
-                kept[symbol] = {day: close * factor for day, close in closes.items()}
-            elif not any(min(closes) < action.day <= max(closes) for action in own):
-                once = {action.key: action for action in reversed(own)}.values()
-                factors = basis.price_factors(market, market.columns[symbol], kept[symbol], once)
-                factor = float(factors[market.rows_through(max(closes)) - 1])
-                kept[symbol] = {day: close * factor for day, close in closes.items()}
-        return kept
+def gather_evidence(
+    broker: Broker,
+    load: Loader,
+    books: Books,
+    statement: Statement,
+    owed: Collection[str],
+    since: date,
+    days: Days,
+) -> Evidence:
+    """For the stocks that a portfolio has held `since` that day or is `owed`, and those that they bring."""
+    entries = [entry for entry in books.entries(since) if entry.shares]
+    symbols = {*owed, *(entry.symbol for entry in entries if entry.portfolio != USER)}
+    symbols.update(*(balance.shares for owner, balance in books.balances.items() if owner != USER))
+    listed = _listed(broker, symbols, since, days.coming, statement.activities.actions)
+    symbols.update(action.new_symbol for action in listed if action.new_symbol)
+    totals = books.totals().shares
+    changed = {entry.symbol for entry in entries if entry.kind == "unexplained"}
+    changed.update(
+        s for s in symbols if totals.get(s, 0) != getattr(statement.positions.get(s), "quantity", 0)
+    )
 
-    def confirm(
-        self,
-        symbol: str,
-        anchor: Anchor | None,
-        listed: Sequence[CorporateAction],
-        earlier: Sequence[CorporateAction],
-    ) -> list[CorporateAction]:
-        """One symbol's actions, from what the broker lists now and what was confirmed before."""
-        vendors, renames = self._vendors_splits(symbol), self._known_renames(symbol)
-        if not (listed or earlier or vendors or renames):
-            return self._unlisted(symbol, anchor, [])
-        if anchor and symbol in self._newly_anchored:  # its scale has in it what came before the purchase
-            earlier = [
-                a for a in earlier if not a.ratio or a.day <= max(anchor) or self._was_held(symbol, a.day)
-            ]
-        found = [action for action in earlier if action.day < self._start or action.kind == "booked"]
-        recent = [replace(action, adjustment=None) for action in earlier if action not in found]
-        guesses = [a for a in recent if a.kind in ("split", "delisting") and a not in (*listed, *vendors)]
-        others, known = {*listed, *vendors, *earlier}, {action.key for action in recent}
-        # The best source speaks first, and a later one cannot tell the same event again.
-        for candidates in (
-            listed,
-            [action for action in recent if action.kind not in ("split", "delisting")],
-            [*vendors, *renames],
-            guesses,
+    market = load(symbols, since)
+    history = _history(broker, market, symbols, since, days) if market and market.days else None
+    unpriced = _unpriced(history, days.closed) if history else set()
+    ending = {action.symbol for action in listed if not action.ratio}
+    doubtful = {name for action in listed for name in (action.symbol, action.new_symbol) if name}
+    doubtful |= unpriced | (changed & symbols)
+    # What the user's short sales owe is priced too, also where one has been covered since the last look.
+    doubtful.update(symbol for symbol, shares in books.balances[USER].shares.items() if shares < 0)
+    doubtful.update(order.symbol for order in statement.orders)
+    quotes = {s: float(price) for s, price in broker.prices(doubtful).items()} if doubtful else {}
+    assets = broker.assets(ending | unpriced) if ending or unpriced else {}
+    if not history:
+        return Evidence(days, listed, None, unpriced, quotes, assets, {})
+    for entry in entries:
+        if (
+            entry.symbol in history.columns
+            and (price := _price_paid(entry))
+            and entry.day <= history.days[-1]
         ):
-            for action in sorted(candidates, key=lambda a: (a.day, self._misfit(a, anchor, found))):
-                if action.day < self._start or any(
-                    is_same_event(action, other, listed)
-                    or (action in guesses and other.key not in known and replaces(other, action))
-                    for other in found
-                ):
-                    continue
-                later = _later_ratios(action, others)
-                if self._happened(action, anchor, found, later, action in recent):
-                    found.append(with_adjustment(action, earlier, vendors, guesses, listed))
-        found = self._learn_adjustment(symbol, anchor, found)
-        return found + self._unlisted(symbol, anchor, found)
-
-    def _learn_adjustment(
-        self, symbol: str, anchor: Anchor | None, found: list[CorporateAction]
-    ) -> list[CorporateAction]:
-        """A rescaling that follows a spin-off, and that nothing else explains, is the vendor's for it."""
-        market, fresh = self._market, self._start + WINDOW - ADJUSTED_WITHIN
-        spin_offs = [a for a in found if a.kind == "spin_off" and not a.adjustment and a.day >= fresh]
-        if market is None or symbol not in market.columns or not spin_offs:
-            return found
-        column = market.columns[symbol]
-        left = self._unexplained(column, anchor, found)
-        left = basis.without_overshoot(market, column, left, self._as_of, self.quote(symbol))
-        return [replace(a, adjustment=left) if a is spin_offs[-1] and left > 1 else a for a in found]
-
-    def _happened(
-        self,
-        action: CorporateAction,
-        anchor: Anchor | None,
-        found: list[CorporateAction],
-        later: Sequence[float],
-        known: bool,
-    ) -> bool:
-        """`later` are the ratios of the splits that may have followed. A `known` action was confirmed."""
-        symbol, other, begun = action.symbol, action.new_symbol, action.day <= self._today
-        if action.kind == "split":
-            return self._quantity_fits(action, found) or (
-                begun and self._prices_fit(action, anchor, found, later, known)
-            )
-        if known and not action.ratio:
-            return action.kind != "delisting" or not self.quote(symbol)
-        if not action.ratio:
-            is_gone = any(change.shares < 0 for change in self._changes(symbol, action.day))
-            return (is_gone and symbol not in self._positions) or (begun and not self._is_trading(symbol))
-        if not known and not self._was_held(symbol, action.day):
-            return False
-        has_come = bool(other) and any(change.shares > 0 for change in self._changes(str(other), action.day))
-        fall = self._fall(action, anchor, found)
-        return has_come or (begun and (known or not other or bool(self.quote(other)) or (fall or 1) > 1.02))
-
-    def _quantity_fits(self, split: CorporateAction, found: list[CorporateAction]) -> bool:
-        """Whether the broker's quantity has moved as the split implies, and for no other action."""
-        entries, changes = self._entries[split.symbol], defaultdict[date, Decimal](Decimal)
-        for entry in entries:
-            is_others = not entry.source.startswith("split/") or any(a.key == entry.source for a in found)
-            is_change = entry.kind == "unexplained" or (entry.kind == "explained" and is_others)
-            if is_change and entry.day >= split.day - EARLY:
-                changes[entry.day] += entry.shares
-        later = sum((entry.shares for entry in entries if entry.day >= split.day), ZERO)
-        early = sum((change for day, change in changes.items() if day < split.day), ZERO)
-        due = (sum(self._books.holders(split.symbol).values(), ZERO) - later - early) * (split.ratio - 1)
-        return any(abs(change - due) < min(Decimal(1), abs(due) / 2) for change in changes.values())
-
-    def _prices_fit(
-        self,
-        split: CorporateAction,
-        anchor: Anchor | None,
-        found: list[CorporateAction],
-        later: Sequence[float],
-        known: bool,
-    ) -> bool:
-        market, ratio = self._market, float(split.ratio)
-        if market is None or split.symbol not in market.columns:
-            return known
-        column = market.columns[split.symbol]
-        step = basis.step_at(market, column, split.day)
-        if step and is_nearer(step, ratio, 1):
-            return True
-        if not step:  # the vendor's prices end too early: the broker's must have moved
-            left = self._unexplained(column, anchor, found)
-            return known or self._is_repriced(split.symbol, left, ratio, unquoted=False)
-        # They run on as before, so the history must have been rescaled for this split.
-        left = self._unexplained(column, anchor, found)
-        without = _least_left(left, later)
-        doubled = [*later, *later[-1:]]  # the vendor may have applied the latest split twice
-        if known:
-            return _least_left(left / ratio, doubled) <= SAME or without > SAME
-        with_it, was_held = _least_left(left / ratio, later), self._was_held(split.symbol, split.day)
-        if with_it <= SAME:
-            is_better = was_held or _least_left(left, doubled) > SAME
-        else:
-            is_better = was_held and with_it < without - basis.CLEAR
-        return is_better and self._is_repriced(split.symbol, ratio, ratio, unquoted=True)
-
-    def _is_repriced(self, symbol: str, factor: float, ratio: float, unquoted: bool) -> bool:
-        price, close = self.quote(symbol), self._last_close(symbol)
-        return is_nearer(close[1] * factor / price, ratio, 1) if price and close else unquoted
-
-    def _unlisted(
-        self, symbol: str, anchor: Anchor | None, found: list[CorporateAction]
-    ) -> list[CorporateAction]:
-        """A split that only a rescaled history tells of, or the end of a stock that nothing lists."""
-        market, close = self._market, self._last_close(symbol)
-        if market is None or close is None or any(not a.ratio and a.day >= self._start for a in found):
-            return []
-        column = market.columns[symbol]
-        factor = self._unexplained(column, anchor, found)
-        if factor == 1 and close[0] == self._as_of:
-            return []
-        ended = delisting(market, symbol, (close[0], close[1] * factor), self._as_of)
-        if ended and symbol in self._positions and not self._is_trading(symbol):
-            return [replace(ended, day=max(ended.day, self._start))]
-        quote = self.quote(symbol) if factor != 1 else None
-        ratio = basis.without_overshoot(market, column, factor, self._as_of, quote)
-        if abs(ratio - 1) <= SAME or ended:
-            return []
-        # Splits from before a rename were the old ticker's, though the vendor lists them under the new.
-        renamed = (e.day for e in self._entries[symbol] if e.kind == "rename" and e.shares > 0)
-        since = max([self._start, *renamed, *(action.day for action in found)])
-        trades = [(e.day, abs(float(e.cash / e.shares))) for e in self._trades(symbol) if e.day >= since]
-        split = basis.inferred_split(market, symbol, ratio, trades, since, self._as_of, found)
-        # A small change of basis cannot be told from a day's trading, and as no action it moves no return.
-        is_clear = abs(log(ratio)) > basis.CLEAR and self._is_repriced(symbol, factor, ratio, unquoted=False)
-        keys = {action.key for action in found}
-        taken = {e.day for e in self._entries[symbol] if e.kind == "explained" and e.source in keys}
-        for day in sorted((change.day for change in self._changes(symbol, since)), key=taken.__contains__):
-            if self._quantity_fits(applied := replace(split, day=min(max(day, since), split.day)), found):
-                return [applied]
-        return [split] if is_clear else []
-
-    def _misfit(self, action: CorporateAction, anchor: Anchor | None, found: list[CorporateAction]) -> float:
-        """Tells the two readings of a stock dividend's rate apart, and puts a rename after its split."""
-        if action.kind != "split":
-            return np.inf if action.kind == "rename" else 0.0
-        fall = self._fall(action, anchor, found) or 1.0
-        return -1.0 if self._quantity_fits(action, found) else abs(log(fall / float(action.ratio)))
-
-    def _fall(
-        self, action: CorporateAction, anchor: Anchor | None, found: list[CorporateAction]
-    ) -> float | None:
-        """The price of a share before the action over that after it."""
-        market, close = self._market, self._last_close(action.symbol)
-        if market is None or close is None:
-            return None
-        column = market.columns[action.symbol]
-        if not (step := basis.step_at(market, column, action.day)):
-            step = (
-                close[1] / price if action.day <= self._today and (price := self.quote(action.symbol)) else 1
-            )
-        return step * self._unexplained(column, anchor, found)
-
-    def _unexplained(self, column: int, anchor: Anchor | None, found: list[CorporateAction]) -> float:
-        """The part of the vendor's rescaling that the actions found do not account for."""
-        assert self._market
-        if not found:
-            return basis.rescaled_by(self._market, column, anchor or {})
-        return float(basis.price_factors(self._market, column, anchor, found)[-1])
-
-    def _first_factor(
-        self, symbol: str, listed: Sequence[CorporateAction], anchored: date, arrived: date
-    ) -> float:
-        """The splits since `anchored` that the data is adjusted for, as the price first paid tells.
-
-        Nothing was paid for a stock that `arrived` by an action: there the lack of a step must tell.
-        """
-        assert self._market
-        market, column = self._market, self._market.columns[symbol]
-        splits = {s.day: s.ratio for s in basis.listed_splits(market, column, date.min)}
-        splits |= {action.day: float(action.ratio) for action in listed if action.kind == "split"}
-        for entry in self._entries[symbol]:
-            is_trade = entry.kind == "trade" and entry.shares
-            if price := abs(entry.cash / entry.shares) if is_trade else entry.price:
-                closes = market.close[: market.rows_through(entry.day), column]
-                if len(closes := closes[closes > 0]):
-                    later = sorted(day for day in splits if day > entry.day)
-                    factors = accumulate((splits[day] for day in later), mul, initial=1.0)
-                    misfits = [abs(log(closes[-1] * factor / float(price))) for factor in factors]
-                    return prod(splits[day] for day in later[: np.argmin(misfits)] if day > anchored)
-        steps = {day: basis.step_at(market, column, day) for day in splits if day > max(anchored, arrived)}
-        return prod(splits[day] for day, step in steps.items() if step and is_nearer(step, 1, splits[day]))
-
-    def _vendors_splits(self, symbol: str) -> list[CorporateAction]:
-        market = self._market
-        if market is None or symbol not in market.columns:
-            return []
-        splits = basis.listed_splits(market, market.columns[symbol], self._start - timedelta(days=1))
-        return [
-            CorporateAction(symbol, s.day, "split", Decimal(f"{s.ratio:.7g}")) for s in splits if s.ratio != 1
-        ]
-
-    def _known_renames(self, symbol: str) -> list[CorporateAction]:
-        """The broker's shares have turned up under another of the company's tickers."""
-        if len(names := (self._market.tickers if self._market else KNOWN).names(symbol)) == 1:
-            return []
-        gone = [change.day for change in self._changes(symbol, self._start) if change.shares < 0]
-        return [
-            CorporateAction(symbol, max(gone), "rename", ZERO, name, Decimal(1))
-            for name in names
-            if gone and name != symbol and any(change.shares > 0 for change in self._changes(name, max(gone)))
-        ]
-
-    def _last_close(self, symbol: str) -> tuple[date, float] | None:
-        market = self._market
-        if market is None or symbol not in market.columns:
-            return None
-        closes = market.close[: market.rows_through(self._as_of), market.columns[symbol]]
-        row = next((row for row in reversed(range(len(closes))) if closes.item(row) > 0), None)
-        return None if row is None else (market.days[row], closes.item(row))
-
-    def _changes(self, symbol: str, day: date) -> list[Entry]:
-        """What the broker's quantity did by itself, from shortly before `day`."""
-        return [e for e in self._entries[symbol] if e.kind == "unexplained" and e.day >= day - EARLY]
-
-    def _trades(self, symbol: str) -> list[Entry]:
-        return [e for e in self._entries[symbol] if e.kind in ("trade", "hand_trade") and e.shares]
-
-    def _was_held(self, symbol: str, day: date) -> bool:
-        """Whether the account had any of the stock before `day`, in these sessions."""
-        entries, held = self._entries[symbol], sum(self._books.holders(symbol).values(), ZERO)
-        return any(e.day < day for e in entries) or held != sum((e.shares for e in entries), ZERO)
-
-    def _is_trading(self, symbol: str) -> bool:
-        asset = self._broker.assets([symbol]).get(symbol) if self.quote(symbol) else None
-        return bool(asset and asset.tradable)
-
-    def quote(self, symbol: str) -> float | None:
-        if symbol not in self._quotes:  # one request for all that may be asked for
-            asked = {symbol, *filter(None, self._entries), *self._positions} - self._quotes.keys()
-            self._quotes |= dict.fromkeys(asked) | self._broker.prices(asked)
-        return float(price) if (price := self._quotes[symbol]) else None
+            history.trades[history.row(entry.day), history.columns[entry.symbol]] = price
+    for symbol in quotes.keys() & symbols:
+        history.trades[-1, history.columns[symbol]] = quotes[symbol]
+    barless = [symbol for symbol, column in history.columns.items() if not (history.raw[:, column] > 0).any()]
+    return Evidence(
+        days,
+        listed,
+        history,
+        unpriced,
+        quotes,
+        assets,
+        _fills(books, load, barless, since) if barless else {},
+    )
 
 
-def _later_ratios(action: CorporateAction, others: Collection[CorporateAction]) -> list[float]:
-    later = {(a.day, basis.divisor(a)) for a in others if a.ratio and a.day > action.day + SAME_EVENT}
-    return [ratio for _, ratio in sorted(later) if ratio != 1][:MOST_SPLITS]
+def _listed(
+    broker: Broker, symbols: set[str], start: date, end: date, ends: Sequence[CorporateAction]
+) -> list[CorporateAction]:
+    """The actions on `symbols`, and on the stocks that those bring.
+
+    `ends` are from the broker's activities. They count where its listing has no end for that stock.
+    """
+    found: list[CorporateAction] = []
+    asked, due = set(symbols), symbols
+    while due:
+        found += broker.corporate_actions(due, start, end)
+        ended = {action.symbol for action in found if not action.ratio}
+        found += [action for action in ends if action.symbol in due - ended]
+        due = {action.new_symbol for action in found if action.new_symbol} - asked
+        asked |= due
+    return found
 
 
-def _least_left(factor: float, ratios: Sequence[float]) -> float:
-    """In logs, the least of a rescaling that is left when any of `ratios` are taken out of it."""
-    choices = (chosen for size in range(len(ratios) + 1) for chosen in combinations(ratios, size))
-    return min(abs(log(factor / prod(chosen))) for chosen in choices)
+def _history(broker: Broker, market: Market, symbols: set[str], since: date, days: Days) -> History | None:
+    first, stop = max(market.rows_through(since) - LEAD, 0), market.rows_through(days.closed)
+    if not (sessions := market.days[first:stop]):
+        return None
+    # The vendor may be some sessions behind, and has no bar of the one that is under way.
+    sessions += [day for day, _, _ in calendar.sessions(sessions[-1] + timedelta(days=1), days.begun)]
+    history = History.of(market, sessions, sorted(symbols))
+    closed = history.row(days.closed + timedelta(days=1))
+    history.vendor[closed:] = np.nan
+    for symbol, closes in broker.closes(symbols, sessions[:closed]).items() if symbols else ():
+        history.raw[:closed, history.columns[symbol]] = closes
+    return history
+
+
+def _unpriced(history: History, day: date) -> set[str]:
+    """The stocks that have no close for that day from either source."""
+    row = min(history.row(day), len(history.days) - 1)
+    priced = (history.raw[row] > 0) | (history.vendor[row] > 0)
+    return {symbol for symbol, has in zip(history.columns, priced.tolist(), strict=True) if not has}
+
+
+def _price_paid(entry: Entry) -> float | None:
+    if entry.kind in ("trade", "hand_trade") and entry.shares:
+        return abs(float(entry.cash / entry.shares))
+    return float(entry.price) if entry.kind in ("adoption", "opening") and entry.price else None
+
+
+def _fills(books: Books, load: Loader, symbols: Sequence[str], since: date) -> dict[str, list[Fill]]:
+    """For each of the symbols, its fills `since` that day, and the last one before."""
+    paid: dict[str, dict[date, float]] = defaultdict(dict)
+    for entry in books.entries(since - OLDEST_FILL, ["trade", "hand_trade", "adoption", "opening"]):
+        if entry.symbol in symbols and (price := _price_paid(entry)):
+            if entry.day < since:
+                paid[entry.symbol].clear()
+            paid[entry.symbol][entry.day] = price
+    market = load(paid, min(min(days) for days in paid.values())) if paid else None
+    fills: dict[str, list[Fill]] = {symbol: [] for symbol in symbols}
+    for symbol, prices in paid.items() if market else ():
+        for day, price in prices.items():
+            assert market
+            if (row := market.rows.get(day)) is not None and (
+                column := market.columns.get(symbol)
+            ) is not None:
+                low, high = market.low.item(row, column), market.high.item(row, column)
+                fills[symbol] += [Fill(day, price, low, high)] if low > 0 else []
+    return fills

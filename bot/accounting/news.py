@@ -1,25 +1,35 @@
 """Tells the user what a reconciliation or a valuation has found."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import date
 from decimal import Decimal
 
-from bot.accounting.books import Books
-from bot.accounting.derivation import DUST
+from bot.accounting.account import Findings
+from bot.accounting.books import GONE_AFTER, Books
+from bot.accounting.derivation import ACTIONS, DUST
+from bot.accounting.owed import total
+from bot.accounting.valuation import Valuation
 from bot.alerts import Alerts
 from bot.formats import money, percent, shares
 from broker.base import ZERO, CorporateAction
-from storage.ledger.records import USER, Entry, Equity, Notice
+from storage.ledger.records import USER, Balance, Entry, Equity, Notice
+from storage.market import calendar
+from storage.wording import some
 
 RESTATED = 0.001
+FROZEN_AFTER = 3  # sessions without a close
+FROZEN_ADVICE = (
+    "It is neither bought nor sold for now, and counts at its last price until it has a new one. "
+    f"After {GONE_AFTER} sessions with none it becomes cash at that price, unless you write it off before."
+)
 NAMES = {"spin_off": "spin-off", "removal": "removal as worthless"}
 
 
 def account_notices(
     books: Books,
     new: Sequence[Entry],
-    actions: Sequence[CorporateAction],
+    found: Findings,
     start: date,
     alerts_of: Callable[[str], Alerts],
     portfolio: str,
@@ -28,17 +38,22 @@ def account_notices(
     notices, alerts = [], alerts_of(portfolio)
     for owner in {entry.portfolio for entry in new if entry.kind in ("hand_sale", "lost")} - {USER}:
         notices += _sales(books, [entry for entry in new if entry.portfolio == owner], alerts_of(owner))
-    sources = {entry.source for entry in new}
-    for action in (action for action in actions if action.key in sources):
-        for owner in {entry.portfolio for entry in new if entry.source == action.key} - {USER}:
-            notices += _action(books, action, owner, alerts_of(owner))
+    sources, events = {entry.source for entry in new}, defaultdict(list)
+    for action in found.actions:
+        if action.day >= start and action.kind != "booked":
+            events[action.symbol, action.day].append(action)
+    for actions in events.values():
+        keys = {action.key for action in actions}
+        booked = [e for e in books.entries(actions[0].day, [*ACTIONS, "error"]) if e.portfolio != USER]
+        for owner in sorted({entry.portfolio for entry in booked if entry.source in keys}):
+            own = [entry for entry in booked if entry.portfolio == owner]
+            is_new = not keys.isdisjoint(sources)
+            notices += _event(actions, own, alerts_of(owner), is_new, actions[0] in found.unconfirmed)
     for key in alerts.keys("split:"):
-        symbol, day = key.removeprefix("split:").split()
-        if date.fromisoformat(day) >= start and not any(
-            (a.symbol, str(a.day)) == (symbol, day) for a in actions
-        ):
+        symbol, text = key.removeprefix("split:").split()
+        if (day := date.fromisoformat(text)) >= start and (symbol, day) not in events:
             notices += alerts.resolve(key)  # it was withdrawn, or dated anew
-        elif date.fromisoformat(day) < start and symbol not in books.balances[portfolio].shares:
+        elif day < start and symbol not in books.balances[portfolio].shares:
             notices += alerts.resolve(key)
         elif any(entry.source.startswith(f"late/{symbol}/") for entry in new):
             notices += alerts.resolve(key, f"The broker has now applied {symbol}'s split")
@@ -76,47 +91,89 @@ def _sales(books: Books, new: Sequence[Entry], alerts: Alerts) -> list[Notice]:
     ]
 
 
-def _action(books: Books, action: CorporateAction, owner: str, alerts: Alerts) -> list[Notice]:
-    symbol, name, key = (
-        action.symbol,
-        NAMES.get(action.kind, action.kind),
-        f"split:{action.symbol} {action.day}",
-    )
-    booked = [
-        e
-        for e in books.entries(action.day, [action.kind, "error"])
-        if e.source == action.key and e.portfolio == owner
-    ]
-    errors = [entry for entry in booked if entry.kind == "error"]
-    if (
-        abs(sum((entry.shares for entry in errors), ZERO)) >= 1
-        or abs(sum((entry.cash for entry in errors), ZERO)) >= 1
-    ):
-        return alerts.open(
-            key,
-            f"The broker did not apply {symbol}'s {name} of {action.day}",
-            f"Each share should have become {_terms(action)}. The difference is booked as the broker's "
-            "error: it counts in neither the return nor the drawdown.",
+def _event(
+    actions: Sequence[CorporateAction],
+    booked: Sequence[Entry],
+    alerts: Alerts,
+    is_new: bool,
+    is_unconfirmed: bool,
+) -> list[Notice]:
+    """For a stock's `actions` of one day. `booked` has one portfolio's actions and errors since."""
+    symbol, day, keys = actions[0].symbol, actions[0].day, {action.key for action in actions}
+    name = " and ".join(dict.fromkeys(NAMES.get(action.kind, action.kind) for action in actions))
+    key, own = f"split:{symbol} {day}", [entry for entry in booked if entry.source in keys]
+    missing = total([entry for entry in own if entry.kind == "error"])
+    for entry in booked:  # shares that came too late to be booked on the day
+        if entry.kind == "error" and entry.source.startswith("late/") and entry.symbol in missing.shares:
+            missing.add(entry)
+    if any(abs(amount) >= 1 for amount in (missing.cash, *missing.shares.values())):
+        text = (
+            f"Each share should have become {_terms(actions)}. The return counts the difference as owed to "
+            "the portfolio until it next trades, so this is no loss and no gain."
+        )
+        return (
+            []
+            if is_unconfirmed
+            else alerts.open(key, f"The broker did not apply {symbol}'s {name} of {day}", text)
         )
     if mended := alerts.resolve(key, f"The broker has now applied {symbol}'s {name}"):
         return mended
-    if action.kind == "delisting":
-        cash = sum((entry.cash for entry in booked), ZERO)
-        return [alerts.notice("info", f"{symbol} has no more prices: it became {money(cash)} of cash")]
-    if action.kind == "rename":
-        return [alerts.notice("info", f"{symbol} now trades as {action.new_symbol}")]
-    title = f"{symbol}'s {name} of {action.day} is booked"
-    return (
-        []
-        if action.kind == "split"
-        else [alerts.notice("info", title, f"Each share became {_terms(action)}.")]
+    if not is_new or name == "split":
+        return []
+    if name == "delisting":
+        return [
+            alerts.notice("info", f"{symbol} has no more prices: it became {money(total(own).cash)} of cash")
+        ]
+    if name == "rename":
+        return [alerts.notice("info", f"{symbol} now trades as {actions[0].new_symbol}")]
+    return [
+        alerts.notice(
+            "info", f"{symbol}'s {name} of {day} is booked", f"Each share became {_terms(actions)}."
+        )
+    ]
+
+
+def _terms(actions: Sequence[CorporateAction]) -> str:
+    """What one share became through all of a day's actions, such as "0.5 HON and 0.5 HONA"."""
+    symbol, became = actions[0].symbol, Balance(shares={actions[0].symbol: Decimal(1)})
+    for action in actions:
+        held = became.shares[symbol]
+        became.shares[symbol], became.cash = held * action.ratio, became.cash + held * action.cash
+        if action.new_symbol:
+            became.shares[action.new_symbol] = held * action.new_ratio
+    terms = [f"{shares(quantity)} {name}" for name, quantity in became.shares.items() if quantity]
+    return " and ".join([*terms, money(became.cash)] if became.cash else terms) or "nothing"
+
+
+def price_notices(valued: Valuation, held: Collection[str], alerts: Alerts) -> list[Notice]:
+    """A holding that has had no close for three sessions is frozen, until it has one again."""
+    notices, last = [], valued.rows[-1].day
+    for symbol in sorted(valued.gaps.keys() & held):
+        missing, key = valued.gaps[symbol], f"frozen:{symbol}"
+        if last in missing:
+            recent = calendar.sessions(last - calendar.LONGEST_CLOSURE, last)[-FROZEN_AFTER:]
+            if all(day in missing for day, _, _ in recent):
+                notices += alerts.open(key, f"{symbol} is frozen: it has no price", FROZEN_ADVICE)
+        elif (since := alerts.since(key)) and missing and missing[-1] >= calendar.last_completed(since):
+            notices += alerts.resolve(key, f"{symbol} is no longer frozen")
+    return notices
+
+
+def thaw_notices(held: Collection[str], alerts: Alerts) -> list[Notice]:
+    """A stock that is held no more is not frozen either."""
+    gone = (key for key in alerts.keys("frozen:") if key.removeprefix("frozen:") not in held)
+    return [notice for key in gone for notice in alerts.resolve(key)]
+
+
+def misfit_notices(misfits: Sequence[str], is_valued: bool, alerts: Alerts) -> list[Notice]:
+    if is_valued or not misfits:
+        return alerts.resolve("misfit", "The closes are valued again")
+    text = (
+        "The broker serves no bars of its own, and the vendor's closes are far from what the account paid. "
+        "That looks like a split which nobody lists yet. Trading goes on, and the record catches up "
+        "once the split is listed."
     )
-
-
-def _terms(action: CorporateAction) -> str:
-    stocks = ((action.ratio, action.symbol), (action.new_ratio, action.new_symbol))
-    terms = [f"{shares(ratio)} {symbol}" for ratio, symbol in stocks if ratio]
-    return " and ".join([*terms, money(action.cash)] if action.cash else terms) or "nothing"
+    return alerts.open("misfit", f"The record waits for the prices of {some(misfits)}", text)
 
 
 def restatement_notice(before: Sequence[Equity], after: Sequence[Equity], alerts: Alerts) -> list[Notice]:

@@ -1,12 +1,18 @@
 """Decides whose each payment is, in an account that several portfolios and the user share."""
 
 from collections import defaultdict
+from collections.abc import Collection, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
 
+import numpy as np
+from msgspec.structs import replace
+
 from bot.accounting.books import Books, share_out
 from broker.base import CENT, ZERO, Capabilities, Payment
-from storage.ledger.records import USER
+from storage.ledger.records import USER, Entry
+from storage.market.adjust import dividend_yields
+from storage.market.market import Market
 
 LONGEST_TO_PAY = timedelta(days=100)  # from a dividend's ex-date
 LONGEST_TO_CHARGE = timedelta(days=7)  # from a trade to its fee
@@ -34,6 +40,42 @@ def payees(books: Books, payment: Payment, can: Capabilities, main: str | None) 
     else:
         parts = {}
     return share_out(payment.amount, parts or {USER: Decimal(1)}, CENT)
+
+
+def share_again(books: Books, payments: Sequence[Payment], symbols: Collection[str]) -> list[Entry]:
+    """Corrects whose the dividends on `symbols` are, once it has turned out who held those stocks.
+
+    For example, a portfolio's 100 shares become 1,000, and nothing explains that yet. Of a dividend on them
+    all, nine tenths go to the user. When the split is confirmed, that part moves to the portfolio.
+    """
+    draft = books.draft()
+    for payment in payments:
+        if payment.kind != "dividend" or not payment.symbol or payment.symbol not in symbols:
+            continue
+        booked = [e for e in books.entries(payment.day, ["dividend"]) if e.source == f"payment/{payment.id}"]
+        parts = entitled(books, payment.symbol, payment.day, payment.quantity, payment.record_date)
+        due = defaultdict(Decimal, share_out(payment.amount, parts, CENT))
+        for entry in booked:
+            due[entry.portfolio] -= entry.cash
+        for first in booked[:1]:
+            for owner in (owner for owner, cash in due.items() if cash):
+                draft.add(
+                    [draft.entry(owner, first.day, first.kind, first.source, first.symbol, cash=due[owner])]
+                )
+    return draft.added
+
+
+def with_record_dates(payments: Sequence[Payment], market: Market) -> list[Payment]:
+    """A dividend that names no record date gets the stock's last ex-date before it, if the vendor has one."""
+    dated = []
+    for payment in payments:
+        column = market.columns.get(payment.symbol or "")
+        if payment.kind == "dividend" and not payment.record_date and column is not None:
+            rows = slice(*(market.rows_through(day) for day in (payment.day - LONGEST_TO_PAY, payment.day)))
+            paid = np.flatnonzero(dividend_yields(market, rows, np.array([column])))
+            payment = replace(payment, record_date=market.days[rows.start + paid[-1]] if len(paid) else None)
+        dated.append(payment)
+    return dated
 
 
 def entitled(

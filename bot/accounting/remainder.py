@@ -12,7 +12,8 @@ from broker.base import ZERO
 from storage.ledger.records import USER, Balance, Entry
 
 PriceOf = Callable[[str], float | None]
-HANDED_ON = ("explained", "distribution")  # entries that take back cash which was not the user's after all
+# Entries that take back cash which was not the user's after all.
+HANDED_ON = ("explained", "distribution", "dividend")
 
 
 def spare_cash(remainder: Balance, price_of: PriceOf) -> Decimal:

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from bot.accounting.basis import Anchor, price_factors, rescaled_by
+from bot.accounting.history import last_ticker
+from bot.accounting.owed import OWED, RELEASED, total
+from bot.accounting.prices import Prices
 from broker.base import ZERO, CorporateAction
 from storage.ledger.records import Balance, Entry, Equity, Portfolio
 from storage.market.adjust import dividend_yields
@@ -18,27 +20,21 @@ from strategies.series import forward_fill
 
 # Entries that move value in or out without earning it: at their own price, or at that day's close.
 FLOWS = ("transfer", "adoption", "write_off", "opening")
-CLOSING_FLOWS = ("error", "lost", "short")
-
-
-class Prices(NamedTuple):
-    """The market, and what relates its prices to the shares that entries count."""
-
-    market: Market
-    anchors: Mapping[str, Anchor]
-    actions: Sequence[CorporateAction]
+CLOSING_FLOWS = ("lost", "short", RELEASED)
 
 
 class Valuation(NamedTuple):
     rows: list[Equity]
-    closes: dict[str, float]  # of what was held at the last of them
-    weights: dict[str, float]
+    closes: dict[str, float]  # of what was held or owed at the last of them
+    weights: dict[str, float]  # of what was held
+    gaps: dict[str, list[date]]  # for each holding that lacked any close, the days without one
 
 
 def value_closes(
     portfolio: Portfolio,
     balance: Balance,
     entries: Sequence[Entry],
+    owed: Sequence[Entry],
     base: Equity | None,
     prices: Prices,
     through: date,
@@ -47,7 +43,12 @@ def value_closes(
 ) -> Valuation | None:
     """The closes after `base` (or from the first trade) up to `through`, as far as the data goes.
 
-    `entries` are all of the portfolio's since then, and `balance` is the sum of all that it has.
+    `entries` are all of the portfolio's since then, and `balance` is the sum of all that it has. Its equity
+    is its cash and its shares at their as-traded closes. Its return also counts what it is `owed`.
+
+    A day's growth is the value at the close over the value at the close before. Money that came in is added
+    to the earlier value, and money that left is added back to the later one. For example, $100,000 gets a
+    deposit of $50,000 and closes at $153,000. It has grown by 153 / 150, which is 2%.
     """
     market = prices.market
     assert portfolio.started
@@ -57,15 +58,17 @@ def value_closes(
         stop -= 1  # an unfinished download: wait for it
     if not first or stop <= first:
         return None
-    span = _Span(portfolio, balance, entries, prices, first, stop)
-    worth = span.values.sum(axis=1) + span.cash_held
+    span = _Span(portfolio, balance, entries, owed, prices, first, stop)
+    if not set(prices.misfits).isdisjoint(span.symbols):
+        return None
+    worth, due = span.values.sum(axis=1) + span.cash_held - span.owed, np.round(span.owed, 2)
     # Whole cents, so that the growth is the same however many closes are valued at once.
     equity = np.round(worth[1:], 2)
     before = np.append(float(base.equity) if base else np.round(worth[0], 2), equity[:-1])
     flows, closing = np.round(span.flows.sum(axis=1), 2), np.round(span.closing_flows.sum(axis=1), 2)
     unpaid = np.zeros_like(span.flows) if dividends_paid else span.unpaid_dividends()
     # What comes in can be traded from the morning, and what goes out was at work until it left.
-    start, end = before + np.maximum(flows, 0), equity - np.minimum(flows, 0) - closing
+    start, end = before + due[:-1] + np.maximum(flows, 0), equity + due[1:] - np.minimum(flows, 0) - closing
     growth, total = (
         np.cumprod(np.append(level, np.divide(gained, start, out=np.ones_like(start), where=start > 0)))[1:]
         for level, gained in (
@@ -78,26 +81,26 @@ def value_closes(
     peaks = np.maximum.accumulate(np.append(base.peak if base else 1.0, total))[1:]
     levels = _benchmark(portfolio, base, market, first, stop, benchmark)
     parts = _profits(portfolio, base, span, unpaid, market.days[first:stop])
-    table = np.array([equity, span.cash_held[1:], flows, growth, total, peaks]).T.tolist()
+    table = np.array([equity, span.real_cash[1:], flows, growth, total, peaks]).T.tolist()
     rows = [
         Equity(portfolio.id, day, _cents(e), _cents(c), _cents(f) if f else ZERO, g, t, level, peak, by_part)
         for day, (e, c, f, g, t, peak), level, by_part in zip(
             market.days[first:stop], table, levels, parts, strict=True
         )
     ]
-    closes = {
-        s: p for s, p in zip(span.symbols, span.prices[-1].tolist(), strict=True) if s in span.last_held
+    last, capital = dict(zip(span.symbols, span.prices[-1].tolist(), strict=True)), float(equity[-1]) or 1.0
+    weights = {
+        s: float(span.last_held[s]) * price / capital for s, price in last.items() if s in span.last_held
     }
-    capital = float(equity[-1]) or 1.0
-    return Valuation(
-        rows, closes, {s: float(span.last_held[s]) * price / capital for s, price in closes.items()}
-    )
+    closes = {s: price for s, price in last.items() if s in weights or s in portfolio.owed}
+    return Valuation(rows, closes, weights, {s: days for s, days in span.gaps.items() if s in weights})
 
 
 class _Span:
     """The balance rolled back through its entries, with a row per session and a column per company.
 
-    `prices`, `values` and `cash_held` begin with the close before the span; the rest with its first day.
+    `prices`, `values`, `cash_held`, `real_cash` and `owed` begin with the close before the span, and the rest
+    with its first day. `values` and `cash_held` include what is owed.
     """
 
     def __init__(
@@ -105,14 +108,16 @@ class _Span:
         portfolio: Portfolio,
         balance: Balance,
         entries: Sequence[Entry],
+        owed: Sequence[Entry],
         prices: Prices,
         first: int,
         stop: int,
     ) -> None:
         self._market, self._rows = prices.market, slice(first, stop)
-        days = prices.market.days[first:stop]
-        entries, actions, anchors = _under_last_names(entries, prices, days[0])
-        self.symbols = sorted({*balance.shares, *(entry.symbol for entry in entries)})
+        days, due = prices.market.days[first:stop], total(owed)
+        before = prices.market.days[first - 1]
+        entries = _under_last_names([*entries, *(e for e in owed if e.day > before)], prices.actions, before)
+        self.symbols = sorted({*balance.shares, *due.shares, *(entry.symbol for entry in entries)})
         places = {symbol: place for place, symbol in enumerate(self.symbols)}
         rows = {day: bisect_left(days, day) for day in {entry.day for entry in entries}}
         shape = (len(days) + 1, len(places))  # the last row is for what came after the span
@@ -128,13 +133,20 @@ class _Span:
             return np.bincount(cells, chosen, shape[0] * shape[1]).reshape(shape).astype(float)
 
         self._columns = np.array([prices.market.columns.get(symbol, -1) for symbol in self.symbols], int)
-        self.prices = self._closes(actions, anchors)
+        self.prices, self.gaps = self._closes(prices)
         for place in np.flatnonzero(np.isnan(self.prices[0])).tolist():
-            self._fill_unpriced(place, portfolio, entries, actions, rows)
-        held = np.array([float(balance.shares.get(symbol, 0)) for symbol in self.symbols])
-        self.values = (held - _later(by_day(shares))) * self.prices
+            self._fill_unpriced(place, portfolio, entries, prices.actions, rows)
+        held, held_owed = (
+            np.array([float(of.shares.get(s, 0)) for s in self.symbols]) for of in (balance, due)
+        )
+        self.values = (held + held_owed - _later(by_day(shares))) * self.prices
         self.cash = by_day(cash)
-        self.cash_held = float(balance.cash) - _later(self.cash.sum(axis=1))
+        self.cash_held = float(balance.cash + due.cash) - _later(self.cash.sum(axis=1))
+        owed_cash = float(due.cash) - _later(by_day(cash, OWED, RELEASED).sum(axis=1))
+        self.owed = ((held_owed - _later(by_day(shares, OWED, RELEASED))) * self.prices).sum(
+            axis=1
+        ) + owed_cash
+        self.real_cash = self.cash_held - owed_cash
         worth = [float(entry.price or 0) for entry in entries] if kinds.intersection(FLOWS) else 0
         self.flows = by_day(cash + shares * worth, *FLOWS)[:-1]
         self.closing_flows = (
@@ -143,27 +155,42 @@ class _Span:
         self._paid = lambda: by_day(cash, "dividend")[:-1]
         at_close = balance.copy()
         for entry in entries:
-            if entry.day > days[-1]:
+            if entry.day > days[-1] and entry.kind not in (OWED, RELEASED):
                 at_close.add(replace(entry, shares=-entry.shares))
         self.last_held = at_close.shares
+        renames = [action for action in prices.actions if action.kind == "rename"]
+        self._spin_offs = [
+            (bisect_left(days, action.day), places[symbol])
+            for action in prices.actions
+            if action.kind == "spin_off" and before < action.day <= days[-1]
+            if (symbol := last_ticker(action.symbol, action.day, renames)) in places
+        ]
 
-    def _closes(self, actions: Sequence[CorporateAction], anchors: Mapping[str, Anchor]) -> np.ndarray:
-        """A missing bar leaves a stock at its last price."""
+    def _closes(self, prices: Prices) -> tuple[np.ndarray, dict[str, list[date]]]:
+        """A stock without a close stays at its last one. Also returns the days without one, by symbol."""
         market, (first, stop) = self._market, (self._rows.start, self._rows.stop)
         closes = market.close[first - 1 : stop].take(self._columns, axis=1)
-        closes[~(closes > 0) | (self._columns < 0)] = np.nan
-        for place in np.flatnonzero(np.isnan(closes[0]) & (self._columns >= 0)).tolist():
-            earlier = market.close[:first, self._columns[place]]
-            closes[0, place] = np.append(np.nan, earlier[earlier > 0])[-1]
-        closes = np.array(forward_fill(closes))
-        acted = {action.symbol for action in actions if action.ratio}
-        for place, (symbol, column) in enumerate(zip(self.symbols, self._columns.tolist(), strict=True)):
-            if column >= 0 and (
-                symbol in acted or (symbol in anchors and rescaled_by(market, column, anchors[symbol]) != 1)
-            ):
-                own = [action for action in actions if action.symbol == symbol]
-                closes[:, place] *= price_factors(market, column, anchors.get(symbol), own)[first - 1 : stop]
-        return closes
+        closes[:, self._columns < 0] = np.nan
+        own = {place: prices.columns[s] for place, s in enumerate(self.symbols) if s in prices.columns}
+        if own:
+            closes[:, list(own)] = prices.closes[
+                first - 1 - prices.first : stop - prices.first, list(own.values())
+            ]
+        gaps = {}
+        for place in np.flatnonzero(np.isnan(closes).any(axis=0)).tolist():
+            if place in own:
+                series, start = prices.closes[: stop - prices.first, own[place]], prices.first
+            elif self._columns[place] >= 0:
+                series, start = market.close[:stop, self._columns[place]], 0
+            else:
+                series, start = np.full(stop, np.nan), 0
+            priced = np.flatnonzero(series[: first - start] >= 0)
+            closes[0, place] = series[priced[-1]] if len(priced) else np.nan
+            after = priced[-1] + 1 if len(priced) else 0
+            gaps[self.symbols[place]] = [
+                market.days[start + after + row] for row in np.flatnonzero(np.isnan(series[after:]))
+            ]
+        return np.array(forward_fill(closes)), gaps
 
     def _fill_unpriced(
         self,
@@ -173,46 +200,43 @@ class _Span:
         actions: Sequence[CorporateAction],
         rows: Mapping[date, int],
     ) -> None:
-        """Until a stock has a bar, it is worth what was paid for it, or what its parent lost to it."""
+        """Until a stock has a bar, it is worth what was paid for it, or given up for it in a merger."""
         symbol, prices = self.symbols[place], self.prices[:, place]
         known = np.append(prices, np.nan)
         unpriced = np.isnan(known)
         for entry in entries:
             if entry.symbol == symbol and entry.shares and unpriced[row := rows[entry.day] + 1]:
                 action = next((a for a in actions if a.key == entry.source and a.new_symbol == symbol), None)
-                if action and action.symbol in self.symbols and row < len(prices):
-                    was, now = self.prices[row - 1 : row + 1, self.symbols.index(action.symbol)].tolist()
-                    lost = was - float(action.ratio) * now - float(action.cash)
-                    known[row] = max(lost, 0) / float(action.new_ratio)
+                if action and not action.ratio and action.symbol in self.symbols:
+                    was = self.prices[row - 1, self.symbols.index(action.symbol)]
+                    known[row] = max(was - float(action.cash), 0) / float(action.new_ratio)
                 elif price := entry.price or abs(entry.cash / entry.shares):
                     known[row] = float(price)
         known[0] = portfolio.closes.get(symbol, 0.0)
         prices[:] = np.nan_to_num(forward_fill(known[:-1, None])[:, 0])
 
     def unpaid_dividends(self) -> np.ndarray:
-        """What the holdings of each evening earned the next day, less what the broker paid."""
+        """What the holdings of each evening earned the next day, less what the broker paid.
+
+        A vendor may show a spin-off as a dividend of its parent's. The new shares count already.
+        """
         yields = dividend_yields(self._market, self._rows, self._columns) * (self._columns >= 0)
+        for cell in self._spin_offs:
+            yields[cell] = 0
         return self.values[:-1] * yields - self._paid()
 
 
-def _under_last_names(
-    entries: Sequence[Entry], prices: Prices, since: date
-) -> tuple[Sequence[Entry], list[CorporateAction], dict[str, Anchor]]:
-    """What was dated before a rename moves to the new ticker, as the vendor's history does."""
-    actions, anchors = list(prices.actions), dict(prices.anchors)
-    for rename in prices.actions:
-        old, new, day = rename.symbol, str(rename.new_symbol), rename.day
-        if rename.kind == "rename" and day >= since and any(entry.source == rename.key for entry in entries):
+def _under_last_names(entries: list[Entry], actions: Sequence[CorporateAction], after: date) -> list[Entry]:
+    """What was dated before a rename moves to the new ticker, as the prices have."""
+    for rename in actions:
+        if rename.kind == "rename" and rename.day > after:
             entries = [
-                replace(entry, symbol=new)
-                if entry.symbol == old and (entry.day < day or entry.source == rename.key)
+                replace(entry, symbol=str(rename.new_symbol))
+                if entry.symbol == rename.symbol and entry.day <= rename.day
                 else entry
                 for entry in entries
             ]
-            actions = [replace(a, symbol=new) if a.symbol == old and a.day <= day else a for a in actions]
-            if old in anchors:
-                anchors[new] = anchors[old]
-    return entries, actions, anchors
+    return entries
 
 
 def _later(changes: np.ndarray) -> np.ndarray:

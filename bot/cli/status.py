@@ -232,6 +232,8 @@ def _show_account(status: Status) -> None:
             ),
         )
     show_parts(status["parts"])
+    if owed := standing.owed(status):
+        say(f"\n{owed}")
     if status["not_managed"]:
         say(f"\nYours, which the bot leaves alone: {standing.users_shares(status)}")
 

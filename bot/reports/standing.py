@@ -6,7 +6,7 @@ from datetime import date, datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from bot.formats import count, percent, shares
+from bot.formats import count, money, percent, shares
 from bot.home import account_kind
 from bot.reports.status import Status
 from bot.trading.runs import WORKING
@@ -167,6 +167,23 @@ def unpaid_dividends(status: Status) -> str:
         f"The return of {whole} counts the dividends that the holdings earned, as the benchmark's does. "
         f"With only those that the broker has paid so far it is {paid}, to the same close of "
         f"{status['valued_on']}."
+    )
+
+
+def owed(status: Status) -> str:
+    """What the broker has failed to deliver, and how that counts."""
+    if not (due := status.get("owed")):
+        return ""
+    amounts = [(quantity, f"{shares(abs(quantity))} {symbol}") for symbol, quantity in due["shares"].items()]
+    amounts.append((due["cash"], money(abs(due["cash"]))))
+    lacking, extra = (" and ".join(text for amount, text in amounts if amount * sign > 0) for sign in (1, -1))
+    facts = [
+        f"The broker owes this portfolio {lacking}." if lacking else "",
+        f"The broker shows {extra} too many." if extra else "",
+    ]
+    return (
+        f"{' '.join(filter(None, facts))} The equity is what the broker shows. Until the next trade, the "
+        f"return is worked out on {money(status['equity'] + due['value'])}, which is what it should show."
     )
 
 

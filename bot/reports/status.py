@@ -60,6 +60,7 @@ def read_status(ledger: Ledger, portfolio_id: str | None = None) -> Status:
         "unfinished": _unfinished(ledger, portfolio),
         "targets": {symbol: weight for symbol, weight in targets.items() if weight},
         "parts": last.parts if last else {},
+        "owed": _owed(portfolio),
         "not_managed": dict(sorted(balances.get(USER, Balance()).shares.items())),
     }  # fmt: skip
 
@@ -185,6 +186,14 @@ def _holdings(balance: Balance, prices: dict[str, float], targets: dict[str, flo
         "cash_share": cash / equity if equity > 0 else 1.0,
         "holdings": holdings,
     }
+
+
+def _owed(portfolio: Portfolio) -> dict[str, Any] | None:
+    """What the broker has failed to deliver since the last trade. It is negative where it gave too much."""
+    shares = {symbol: quantity for symbol, quantity in sorted(portfolio.owed.items()) if symbol}
+    cash, prices = float(portfolio.owed.get("", 0)), portfolio.closes | portfolio.prices
+    value = cash + sum(float(quantity) * prices.get(symbol, 0.0) for symbol, quantity in shares.items())
+    return {"shares": shares, "cash": cash, "value": round(value, 2)} if portfolio.owed else None
 
 
 def _returns(last: Equity | None) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """For `doctor`: every read that a rebalance makes at Alpaca, each through the code that parses its reply."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -45,6 +46,7 @@ class AlpacaReads:
             "activities": self._activities,
             "assets": self._assets,
             "prices": self._prices,
+            "bars": self._bars,
             "actions": self._actions,
         }
 
@@ -78,13 +80,25 @@ class AlpacaReads:
         prices = self.broker.prices(self._symbols)
         return f"A recent trade was found for {len(prices)} of {count(len(self._symbols), 'stock')}."
 
+    def _bars(self) -> str:
+        with _unless_forbidden():
+            bars, feed = self.broker.data.bars(self._symbols, local_day(self._since), "raw")
+            return f"The {feed.upper()} feed has as-traded closes of {count(len(bars), 'stock')}."
+        return "These keys get no bars, so holdings are valued on the vendor's closes alone."
+
     def _actions(self) -> str:
-        try:
-            listed = self.broker.data.corporate_actions(
-                self._symbols, local_day(self._since), local_day(self.now)
-            )
-        except (AccessDenied, Declined) as error:
-            if isinstance(error, Declined) and error.status != FORBIDDEN:
-                raise
-            return "These keys get no list of corporate actions, so the bot cannot step around a split."
-        return f"Alpaca lists {count(len(listed), 'corporate action')} for those stocks."
+        with _unless_forbidden():
+            since, today = local_day(self._since), local_day(self.now)
+            listed = self.broker.data.corporate_actions(self._symbols, since, today)
+            return f"Alpaca lists {count(len(listed), 'corporate action')} for those stocks."
+        return "These keys get no list of corporate actions, so the bot cannot step around a split."
+
+
+@contextmanager
+def _unless_forbidden() -> Iterator[None]:
+    """Around a read that a plan may not include, and that the bot can do without."""
+    try:
+        yield
+    except (AccessDenied, Declined) as error:
+        if isinstance(error, Declined) and error.status != FORBIDDEN:
+            raise

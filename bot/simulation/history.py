@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import date, timedelta
 from typing import NamedTuple
 
+from bot.accounting.valuer import NO_LAG
 from bot.decision.decider import Decider
 from bot.errors import UsageError
 from bot.settings import Settings
@@ -13,7 +14,6 @@ from bot.simulation.market import SimulatedMarket, build_simulator
 from bot.trading import schedule
 from bot.trading.runner import Outcome
 from bot.trading.schedule import AFTER_CLOSE
-from bot.trading.tick import NO_LAG
 from bot.trading.trader import Trader
 from broker.base import Session
 from storage.ledger.journal import MemoryJournal
@@ -53,20 +53,21 @@ def run_history(
         if progress:
             progress(done, total)
 
+    lag = NO_LAG
     if isinstance(trader.decider, Decider):
         trader.decider.prepare(dates, workers or os.cpu_count() or 1, lambda: report(DECISION_WEIGHT))
         if not (daily or trader.settings.drawdown_halt or trader.decider.reads_weights):
-            trader.lag = LAG
+            lag = LAG
     outcomes, planned, idle = {}, {day for _, day in dates}, True
     for session in sessions:
         if daily or session.day in planned or not idle or not trader.broker.can.apply_actions:
             clock.now = max(clock.now, schedule.trading_starts(session, trader.settings.trade_time))
-            outcome = trader.finish(clock.sleep)
+            outcome = trader.finish(clock.sleep, lag=lag)
             idle = daily or not (trader.is_due(session.day) or trader.journal.unfinished_runs(portfolio))
             if outcome.status != "not_due":
                 outcomes[session.day] = outcome
         if daily or session is sessions[-1]:
-            clock.now, trader.lag = max(clock.now, session.close + AFTER_CLOSE), NO_LAG
+            clock.now = max(clock.now, session.close + AFTER_CLOSE)
             trader.finish(clock.sleep)
         report()
     return outcomes

@@ -5,15 +5,22 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from bot.accounting import basis
-from bot.accounting.evidence import GONE_AFTER, delisting
+from bot.accounting.books import GONE_AFTER
 from bot.decision.loader import MarketLoader
 from bot.settings import Settings
+from bot.simulation.splits import (
+    Excess,
+    price_before_suspected_split,
+    read_rescaling,
+    rescaled_by,
+    take_anchors,
+)
 from broker.base import CorporateAction, Session
 from broker.simulated.account import Close, Store
 from broker.simulated.broker import SimulatedBroker
@@ -25,7 +32,7 @@ from storage.market.bills import bill_returns
 from storage.market.market import Market
 from strategies.series import YEAR, forward_fill
 
-RESCALED_WITHIN = 5  # sessions from a split
+QUOTED_FOR = 10  # sessions after its last bar, for which a stock has a price while the market is closed
 READ_AHEAD = 64  # sessions whose dividends are read from the prices at once
 Dividends = dict[int, list[tuple[str, float]]]  # by row of the market: symbols, and amounts per share
 INATTENTIVE = replace(DEPENDABLE, pay_dividends=False, apply_actions=False)
@@ -38,6 +45,8 @@ class SimulatedMarket:
         self._loader, self._live, self._cash_yield = loader, live, settings.cash_yield
         self._as_traded = settings.ignore_actions  # its prices then step at each split
         self._seen: Market | None = None
+        self._excess: dict[str, Excess] = {}  # in that data
+        self._suspected: dict[str, float] = {}  # as of each symbol's last quote
         self._bills: dict[date, float] = {}
         self._paying: Market | None = None  # the data that the dividends were read from
         self._dividends: Dividends = {}
@@ -51,7 +60,7 @@ class SimulatedMarket:
         day = calendar.local_day(now)
         if not any(session.open <= now < session.close for session in self.sessions(day, day)):
             day = calendar.last_completed(now)
-            recent = self.sessions(day - timedelta(days=2 * GONE_AFTER), day)[-GONE_AFTER].day
+            recent = self.sessions(day - timedelta(days=2 * QUOTED_FOR), day)[-QUOTED_FOR].day
             prices = {
                 symbol: close.price
                 for symbol, close in self.closes(symbols, day).items()
@@ -59,6 +68,8 @@ class SimulatedMarket:
             }
         elif self._live:
             prices = self._loader.source.latest_prices(symbols, day)
+            self._suspect(symbols, prices, now)
+            prices = {symbol: price for symbol, price in prices.items() if symbol not in self._suspected}
             # A fund's order is sized on its last price, and filled at its next.
             funds = [symbol for symbol in symbols if symbol not in prices and self.is_fund(symbol, day)]
             closed = calendar.last_completed(now)
@@ -98,12 +109,44 @@ class SimulatedMarket:
                 f"The data {ends}, but by this machine's clock {day} has closed. Check both."
             )
 
-    def recent_lows(self, symbols: Collection[str], now: datetime) -> dict[str, float]:
-        day = calendar.local_day(now) - timedelta(days=1)
-        market = self._loader.market(day, symbols, since=day)
-        closes, columns = market.close[: market.rows_through(day)][-RESCALED_WITHIN:], market.columns
-        lows = np.fmin.reduce(closes, initial=np.inf).tolist()
-        return {s: low for s in symbols if s in columns and 0 < (low := lows[columns[s]]) < np.inf}
+    def _suspect(self, symbols: Collection[str], quotes: Mapping[str, float], now: datetime) -> None:
+        closed = calendar.last_completed(now)
+        market = self._loader.market(closed, symbols, since=closed)
+        for symbol, last in self.closes(symbols, closed).items():
+            excess = self._excess.get(symbol)
+            if excess:  # a quote is put on the scale of the closes, which is wrong for now
+                price: float | None = last.price * (excess.factor if last.day < excess.before else 1)
+            else:
+                price = price_before_suspected_split(
+                    market, market.columns[symbol], closed, quotes.get(symbol)
+                )
+            self._suspected.pop(symbol, None)
+            self._suspected |= {symbol: price} if price else {}
+
+    def suspected_splits(self, symbols: Collection[str], now: datetime) -> dict[str, float]:
+        return {symbol: price for symbol, price in self._suspected.items() if symbol in symbols}
+
+    def as_traded(
+        self, symbols: Collection[str], days: Sequence[date], applied: Sequence[CorporateAction]
+    ) -> dict[str, Any]:
+        if not days:
+            return {}
+        market = self._loader.market(days[-1], symbols, since=days[-1])
+        first, held = market.rows[days[0]], market.columns.keys() & symbols
+        if self._as_traded:
+            steps = [
+                (s, *split[1:]) for s in held for split in market.splits_by_column.get(market.columns[s], ())
+            ]
+        else:
+            steps = [(action.symbol, action.day, float(action.ratio)) for action in applied if action.ratio]
+            steps += [(symbol, *excess) for symbol, excess in self._excess.items()]
+            steps = [step for step in steps if step[0] in held and step[1] > days[0]]
+            held = {symbol for symbol, _, _ in steps}
+        table = market.close[first : first + len(days), [market.columns[symbol] for symbol in held]]
+        closes = dict(zip(held, table.T, strict=True))
+        for symbol, day, factor in steps:
+            closes[symbol][: bisect_left(days, day)] *= factor
+        return closes
 
     def was_revised(self, symbols: Collection[str], since: date, through: date) -> bool:
         before, self._seen = self._seen, self._loader.market(through, symbols, since=since)
@@ -150,9 +193,7 @@ class SimulatedMarket:
         return self._bills[day]
 
     def anchors(self, symbols: Collection[str], day: date) -> dict[str, dict[date, float]]:
-        return (
-            basis.take_anchors(self._loader.market(day, symbols, since=day), symbols, day) if symbols else {}
-        )
+        return take_anchors(self._loader.market(day, symbols, since=day), symbols, day) if symbols else {}
 
     def splits(
         self,
@@ -163,26 +204,23 @@ class SimulatedMarket:
         now: datetime,
     ) -> list[CorporateAction]:
         through = calendar.last_completed(now)
-        market, found = self._loader.market(through, anchors, since=through), []
+        market, found, self._excess = self._loader.market(through, anchors, since=through), [], {}
         for symbol in sorted(anchors.keys() & market.columns.keys()):
-            column = market.columns[symbol]
-            if (ratio := basis.rescaled_by(market, column, anchors[symbol])) != 1:
-                ratio = basis.without_overshoot(
-                    market, column, ratio, through, self.prices([symbol], now).get(symbol)
-                )
-            if abs(ratio - 1) > basis.SAME:
-                traded = [(trade.day, trade.price) for trade in trades.get(symbol, ())]
-                found.append(basis.inferred_split(market, symbol, ratio, traded, since, through, earlier))
+            if (factor := rescaled_by(market, market.columns[symbol], anchors[symbol])) != 1:
+                own = trades.get(symbol, ())
+                split, excess = read_rescaling(market, symbol, factor, own, earlier, since, through)
+                found += [split] if split else []
+                self._excess |= {symbol: excess} if excess else {}
         return found
 
-    def misscaled(self, anchors: Anchors, day: date) -> Collection[str]:
-        return basis.misscaled(self._loader.market(day, anchors, since=day), anchors, ())
+    def misscaled(self) -> Collection[str]:
+        return self._excess
 
     def delistings(self, closes: Mapping[str, Close], after: date, through: date) -> list[CorporateAction]:
         market = self._loader.market(through, closes, since=after)
         gaps = np.isnan(market.close[market.rows_through(after) : market.rows_through(through)]).any(axis=0)
         doubtful = (s for s in closes if s not in market.columns or gaps[market.columns[s]])
-        found = [delisting(market, s, (closes[s].day, closes[s].price), through) for s in sorted(doubtful)]
+        found = [_delisting(market, s, closes[s], through) for s in sorted(doubtful)]
         if not found:
             return []
         first = self.sessions(after + timedelta(days=1), after + calendar.LONGEST_CLOSURE)[0].day
@@ -198,6 +236,24 @@ class SimulatedMarket:
         return sorted(found, key=lambda action: action.day)
 
 
+def _delisting(market: Market, symbol: str, last: Close, through: date) -> CorporateAction | None:
+    """Cash at the last close, on the 40th session in a row for which the vendor answers and has no bar.
+
+    `last` is the last close that is known when the count begins.
+    """
+    if symbol in market.failed:
+        return None
+    first, stop, missing, price = market.rows_through(last.day), market.rows_through(through), 0, last.price
+    closes = (
+        market.close[:stop, market.columns[symbol]] if symbol in market.columns else np.full(stop, np.nan)
+    )
+    for row, close in enumerate(closes[first:].tolist(), first):
+        missing, price = (0, close) if close > 0 else (missing + 1, price)
+        if missing == GONE_AFTER:
+            return CorporateAction(symbol, market.days[row], "delisting", cash=Decimal(f"{price:.8g}"))
+    return None
+
+
 @cache
 def _sessions_of_years(first: int, last: int) -> tuple[list[date], list[Session]]:
     sessions = [Session(*row) for row in calendar.sessions(date(first, 1, 1), date(last, 12, 31))]
@@ -205,7 +261,7 @@ def _sessions_of_years(first: int, last: int) -> tuple[list[date], list[Session]
 
 
 def _dividends_by_row(market: Market, first: int, stop: int) -> Dividends:
-    paid, lead = dividend_yields(market, slice(first, stop)), min(first - 1, GONE_AFTER)
+    paid, lead = dividend_yields(market, slice(first, stop)), min(first - 1, QUOTED_FOR)
     paid *= forward_fill(market.close[first - 1 - lead : stop - 1])[lead:]
     found: Dividends = {row: [] for row in range(first, stop)}
     rows, columns = np.nonzero(paid > 0)

@@ -1,14 +1,12 @@
 """Limits on what is bought, and on how far the account may fall."""
 
 from collections.abc import Collection, Mapping, Sequence
-from datetime import date, timedelta
+from datetime import date
 from decimal import Decimal
-from math import prod
 
 import numpy as np
 from msgspec.structs import replace
 
-from bot.accounting.basis import listed_splits
 from bot.alerts import Alerts
 from bot.formats import money, percent
 from bot.settings import Settings
@@ -69,14 +67,9 @@ def _mean_volume(volumes: np.ndarray) -> float:
 def _is_explained(
     move: float, symbol: str, market: Market, as_of: date, actions: Collection[CorporateAction]
 ) -> bool:
-    """The data may lack today's split, or be adjusted for later ones. A spin-off has no known size."""
-    own = [action for action in actions if action.symbol == symbol]
-    later = prod(
-        split.ratio for split in listed_splits(market, market.columns[symbol], as_of + timedelta(days=1))
-    )
-    expected = [later, *(1 / float(action.ratio) for action in own if action.ratio)]
-    is_spun_off = move < 1 and any(action.kind == "spin_off" for action in own)
-    return is_spun_off or any(abs(move / factor - 1) <= MAX_PRICE_GAP for factor in expected)
+    """On an ex-date the last close is of other shares. And data may be adjusted for splits still to come."""
+    later = market.splits_after(as_of)[market.columns[symbol]]
+    return any(action.symbol == symbol for action in actions) or abs(move / later - 1) <= MAX_PRICE_GAP
 
 
 def within_band(

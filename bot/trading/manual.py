@@ -84,7 +84,6 @@ def write_off(trader: Trader, symbol: str, price: Decimal = ZERO) -> Decimal:
     else:
         _hand_over(tick, "write_off", symbol, -held, price)
         tick.commit(tick.alerts.notice("info", f"{symbol} was written off"))
-    trader.valued_on = None
     tick.synchronise()
     return round(loss, 2)
 

@@ -3,14 +3,11 @@
 from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
 from decimal import Decimal
-from math import log
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from bot.accounting.account import renames_in
-from bot.accounting.basis import CLEAR, is_nearer
-from bot.accounting.derivation import LATE
 from bot.formats import count, money
 from bot.trading.guards import guard_buys, within_band
 from bot.trading.life import unclaimed_cash
@@ -33,8 +30,8 @@ from storage.market.market import BENCHMARK, last_closes
 from storage.market.symbols import KNOWN
 
 NO_PRICE = "it has no price"
-UNLISTED_SPLIT = "its shares and its price have changed as in a reverse split that nothing lists yet"
-QUOTE_WAIT = timedelta(days=4)  # then a stock that is still not quoted waits for the next rebalance
+SUSPECTED = "its price has moved as in a split that the data does not show yet"
+QUOTE_WAIT = timedelta(days=10)  # then a holding that is still not quoted waits for the next rebalance
 ATTRIBUTED = timedelta(days=90)  # more than the closes that may be valued again
 
 Quotes = Callable[[Collection[str]], dict[str, Decimal]]
@@ -90,8 +87,11 @@ class Planner:
         if self.holdings.keys() - prices.keys():
             tick.value_waiting_closes()
         portfolio = tick.portfolio
+        suspected = self.broker.suspected_splits(symbols - prices.keys())
         known = (
-            portfolio.closes | portfolio.prices | {symbol: float(price) for symbol, price in prices.items()}
+            portfolio.closes
+            | portfolio.prices
+            | {s: float(price) for s, price in (prices | suspected).items()}
         )
         values = {s: float(self.holdings[s]) * known.get(s, 0.0) for s in sorted(self.holdings)}
         capital, surplus, entries = self._capital(run, sum(values.values()), is_first)
@@ -102,8 +102,8 @@ class Planner:
         frozen = run.frozen | {
             s: why for s in scope - run.frozen.keys() if (why := self._obstacle(s, assets))
         }
-        frozen |= dict.fromkeys(scope & self._in_unlisted_split(prices), UNLISTED_SPLIT)
-        waiting, unpriced = self._unquoted(run, scope - frozen.keys(), prices, is_first)
+        waiting, unpriced = self._unquoted(run, scope - frozen.keys(), prices | suspected, is_first)
+        waiting = sorted({*waiting, *(scope - frozen.keys()).intersection(suspected)})
         frozen |= dict.fromkeys(unpriced, NO_PRICE)
         actions = [] if run.kind == "flatten" else self.coming_actions(symbols)
         ahead = [action for action in actions if action.day > self.day and action.symbol in scope]
@@ -121,7 +121,10 @@ class Planner:
             # The new targets take the place of a buy-back, unless they leave that stock alone.
             earlier = {symbol: sold for symbol, sold in earlier.items() if symbol in run.frozen}
         targets, buy_back, notes = self._step_around(run, ahead, earlier, values, capital)
-        blocked = {symbol: frozen.get(symbol, NO_PRICE) for symbol in scope.intersection([*frozen, *waiting])}
+        blocked = {
+            symbol: frozen.get(symbol, SUSPECTED if symbol in suspected else NO_PRICE)
+            for symbol in scope.intersection([*frozen, *waiting])
+        }
         whole = {symbol for symbol, asset in assets.items() if not asset.fractionable}
         trades = plan_trades(
             targets,
@@ -239,7 +242,8 @@ class Planner:
         if not (unquoted := wanted - prices.keys()):
             return [], set()
         as_of = self.tick.as_of
-        waiting = sorted(last_closes(self.tick.loader.market(as_of, unquoted), unquoted, as_of))
+        closes = last_closes(self.tick.loader.market(as_of, unquoted), unquoted, as_of)
+        waiting = sorted(unquoted.intersection([*closes, *run.waiting]))
         if is_first and len(waiting) > max(len(wanted) / 2, 1):
             raise DataUnavailable(f"{len(waiting)} of the {len(wanted)} stocks to trade have no price yet.")
         if self.day - run.started_at.date() > QUOTE_WAIT:
@@ -276,29 +280,6 @@ class Planner:
             if self.tick.books.balances[USER].shares.get(symbol, ZERO) < 0
             else None
         )
-
-    def _in_unlisted_split(self, prices: Mapping[str, Decimal]) -> set[str]:
-        """Holdings that shrank at the broker while their price rose to match, and that the user holds too.
-
-        Until a split is confirmed the loss is booked as the user's, so a sale could be of the user's shares.
-        """
-        tick, found = self.tick, set[str]()
-        if not self.broker.can.serve_others:
-            return found
-        entries = tick.books.entries(tick.today - LATE, ("unexplained", "explained", "lost"))
-        for symbol in self.holdings.keys() & prices.keys() & {entry.symbol for entry in entries}:
-            users = [entry for entry in entries if (entry.symbol, entry.portfolio) == (symbol, USER)]
-            change = sum((entry.shares for entry in users if entry.kind != "lost"), ZERO)
-            if change < 0 and sum(entry.shares for entry in users) < 0:
-                day = max(entry.day for entry in users if entry.shares < 0)
-                market = tick.loader.market(tick.as_of, [symbol], since=day)
-                close = last_closes(market, [symbol], day - timedelta(days=1)).get(symbol)
-                ratio = float(
-                    1 - change / max(sum(tick.books.holders(symbol).values()), self.holdings[symbol])
-                )
-                if close and log(ratio) > CLEAR and is_nearer(float(prices[symbol]) / close, ratio, 1):
-                    found.add(symbol)
-        return found
 
     def _spellings(self, symbols: set[str]) -> dict[str, str]:
         """Each company's ticker: the one that it is held by, or else one that the broker trades."""

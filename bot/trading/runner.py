@@ -6,10 +6,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from bot.accounting.news import FROZEN_ADVICE
 from bot.accounting.order_ids import sender_name
 from bot.logs import RUN
 from bot.trading.execute import Execution
-from bot.trading.planner import NO_PRICE, Plan, Planner
+from bot.trading.planner import Plan, Planner
 from bot.trading.runs import WORKING, moved
 from bot.trading.tick import Tick
 from storage.ledger.records import Notice, Record, Run
@@ -204,14 +205,18 @@ class Runner:
 
     def _frozen_alerts(self, run: Run, unsellable: dict[str, str]) -> list[Notice]:
         alerts, holdings = self.tick.alerts, self.tick.balance.shares
-        reasons = dict.fromkeys(run.waiting, NO_PRICE) | run.frozen | unsellable
-        frozen = {symbol: why for symbol, why in reasons.items() if symbol in holdings}
+        titles = {
+            s: f"{s} is {run.notes[s]}"
+            for s in (*run.waiting, *run.frozen)
+            if s in holdings and s in run.notes
+        }
+        titles |= {s: f"{s} is frozen: {why}" for s, why in unsellable.items() if s in holdings}
         notices = []
-        for symbol, why in frozen.items():
-            advice = "It is neither bought nor sold for now. After ten sessions with no price it is settled."
-            notices += alerts.open(f"frozen:{symbol}", f"{symbol} is frozen: {why}", advice)
+        for symbol, title in titles.items():
+            notices += alerts.open(f"frozen:{symbol}", title, FROZEN_ADVICE)
         for key in alerts.keys("frozen:") if run.kind != "split" else ():
-            if (symbol := key.removeprefix("frozen:")) not in frozen:
+            symbol = key.removeprefix("frozen:")
+            if symbol not in titles and (run.scope is None or symbol in run.scope):
                 notices += alerts.resolve(
                     key, f"{symbol} is no longer frozen" if symbol in holdings else None
                 )

@@ -1,22 +1,23 @@
 """One call of the trader: the broker's time, and a portfolio's books brought up to it."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from secrets import token_hex
-from typing import Any, cast
+from typing import Any
 
 from msgspec.structs import replace
 
 from bot.accounting import news
-from bot.accounting.account import first_open_day, payments_since, reconcile_account, renames_in
-from bot.accounting.basis import Anchor, misscaled
-from bot.accounting.books import OPEN_SESSIONS, Books
-from bot.accounting.evidence import read_actions
+from bot.accounting.account import activities_since, first_open_day, reconcile_account, renames_in
+from bot.accounting.actions import read_actions
+from bot.accounting.books import Books
+from bot.accounting.evidence import Days, Evidence, gather_evidence
 from bot.accounting.halts import Halt, check_account
+from bot.accounting.prices import Prices
 from bot.accounting.reconcile import Statement
-from bot.accounting.valuation import Prices, value_closes
+from bot.accounting.valuer import NO_LAG, OpenCloses, VendorScale, open_closes, owed_since, value_portfolio
 from bot.alerts import Alerts
 from bot.decision.loader import MarketLoader
 from bot.home import REPLAY_ACCOUNT, account_kind
@@ -24,14 +25,13 @@ from bot.settings import Settings
 from bot.trading import schedule
 from bot.trading.guards import watch_drawdown
 from bot.trading.orders import OrderManager
-from broker.base import ZERO, Account, Broker, Clock, Order, Position, Simulator
+from broker.base import ZERO, Account, Broker, Clock, Order, Position
 from storage.errors import DataUnavailable
 from storage.ledger.journal import Journal
 from storage.ledger.records import (
     MAIN,
     AccountState,
     Balance,
-    Equity,
     Pause,
     Period,
     Portfolio,
@@ -42,8 +42,6 @@ from storage.ledger.records import (
 )
 from storage.market.calendar import local_day
 from storage.market.market import Market
-
-DAY, NO_LAG = timedelta(days=1), timedelta(0)
 
 
 def unused(wanted: str, taken: Collection[str]) -> str:
@@ -71,9 +69,7 @@ class Context:
     name: str = MAIN
     formerly: str = ""  # the name whose record it takes over
     is_wanted: Callable[[], bool] = lambda: True  # False once it has been taken out of the portfolios file
-    lag: timedelta = NO_LAG  # how long new closes may wait to be valued, while nothing reads them
-    valued_on: Market | None = None  # the data that the open closes were last valued with
-    misscaled: Mapping[str, Anchor] = field(default_factory=dict)  # in that data
+    vendor_scale: VendorScale = field(default_factory=VendorScale)
 
 
 class Tick:
@@ -86,7 +82,7 @@ class Tick:
         # A new account's whole past is looked at, to see whether another bot has traded it.
         long_ago = self.now.replace(year=2000, month=1, day=1)
         self.state = self.journal.account_state(account) or AccountState(
-            account, self.today, self.now, long_ago, {}, []
+            account, self.today, self.now, long_ago, []
         )
         self.actions = read_actions(self.state.actions)
         self.loader.follow(renames_in(self.actions))
@@ -98,6 +94,7 @@ class Tick:
         self.manager = OrderManager(self.broker, self.books, self.portfolio.id, self.now)
         self.positions: dict[str, Position] = {}
         self.reconciled = False
+        self._has_waiting_closes = False
         self.data_error: DataUnavailable | None = None  # met while valuing; it stops no sale
 
     def _find_portfolio(self, account: str) -> Portfolio:
@@ -154,26 +151,28 @@ class Tick:
             self.manager.give_up(self._ended_by(), self.alerts)
         return account, foreign
 
-    def synchronise(self, *, accept: bool = False) -> str | None:
+    def synchronise(self, *, accept: bool = False, lag: timedelta = NO_LAG) -> str | None:
         """Settle orders, reconcile, and value the closes. Returns why trading must halt, if it must."""
         account, foreign = self.look()
+        start = first_open_day(self.state)
+        start = min(start, self.state.opened) if self.portfolio.restate else start
         try:
             check_account(account, foreign, self.books)
             if self.manager.live:  # cash and quantities are still moving
                 return None
             self.positions = self.broker.positions()
-            activities = self.broker.activities(payments_since(self.state))
+            activities = self.broker.activities(activities_since(self.state, start))
             statement = Statement(
                 self.now, account.cash, self.positions, foreign, activities, self.manager.just_filled
             )
-            found = reconcile_account(
+            closes = open_closes(self.books, self.portfolio, self.state.opened, self.as_of)
+            entries, self.state, found = reconcile_account(
                 self.books,
                 self.state,
-                self.broker,
                 statement,
-                self.market,
-                as_of=self.as_of,
-                next_session=self.session.day,
+                self._evidence(statement, min(start, closes.since) if closes else start),
+                self.broker.can,
+                start=start,
                 main=None if self.shares_account else self.portfolio.id,
                 takes_all=not self.settings.max_capital,
                 accept=accept,
@@ -181,21 +180,25 @@ class Tick:
         except Halt as halt:
             self.journal.commit(*self.alerts.open(f"halt:{halt.key}", halt.title, halt.text))
             return str(halt)
-        start, self.state, self.actions = first_open_day(self.state), found.state, found.actions
-        self.books.add(found.entries)
+        self.actions = found.actions
+        self.books.add(entries)
         self.loader.follow(renames_in(self.actions))
-        notices = news.account_notices(
-            self.books, found.entries, self.actions, start, self._alerts_of, self.portfolio.id
-        )
-        for key in self.alerts.keys(""):
-            kind, _, subject = key.partition(":")
-            if kind == "halt":
-                notices += self.alerts.resolve(key, "The halt is over")
-            elif kind == "frozen" and subject not in self.balance.shares:
-                notices += self.alerts.resolve(key)
-        self.commit(self.state, *notices, *self._value(self.context.lag), *self._carried_pause())
+        notices = news.account_notices(self.books, entries, found, start, self._alerts_of, self.portfolio.id)
+        for key in self.alerts.keys("halt:"):
+            notices += self.alerts.resolve(key, "The halt is over")
+        self.commit(self.state, *notices, *self._valued(closes, found.prices, lag), *self._carried_pause())
         self.reconciled = True
         return None
+
+    def _evidence(self, statement: Statement, since: date) -> Evidence | None:
+        if self.broker.can.apply_actions:
+            return None
+        days = Days(
+            self.as_of, self.session.day if self.session.open <= self.now else self.as_of, self.session.day
+        )
+        debts = (owed_since(self.books, owner, since, self.actions) for owner in list(self.books.balances))
+        owed = {entry.symbol for entries in debts for entry in entries if entry.symbol}
+        return gather_evidence(self.broker, self.market, self.books, statement, owed, since, days)
 
     def _carried_pause(self) -> list[Record]:
         """A pause is meant for a portfolio's name, so it moves to the record of a new or reset account.
@@ -214,71 +217,38 @@ class Tick:
         return records
 
     def value_waiting_closes(self) -> None:
-        """For a reader of the portfolio's closes, if they are allowed to lag."""
-        if self.context.lag:
-            self.commit(*self._value(NO_LAG))
+        """For a reader of the portfolio's closes, if some have been left to wait."""
+        if self._has_waiting_closes:
+            closes = open_closes(self.books, self.portfolio, self.state.opened, self.as_of)
+            self.commit(*self._valued(closes, None, NO_LAG))
 
-    def _value(self, lag: timedelta) -> list[Record]:
-        """The new closes, those that have changed, and what follows from them."""
-        portfolio, held, old = self.portfolio, self.balance.shares, self._open_closes(lag)
-        records: list[Record] = []
-        if old is not None:
-            base, stored = old
-            since = base.day + DAY if base else portfolio.started
-            assert since
-            entries = [e for e in self.books.entries(since) if e.portfolio == portfolio.id]
-            symbols = {*held, *(entry.symbol for entry in entries if entry.symbol)}
-            anchored = [min(self.state.anchors[symbol]) for symbol in symbols & self.state.anchors.keys()]
-            market = self.market(symbols, min([since, *anchored]))
-            valued = market and value_closes(
-                portfolio,
-                self.balance,
-                entries,
-                base,
-                Prices(market, self._anchors(market), self.actions),
-                self.as_of,
-                self.settings.benchmark_mix,
-                self.broker.can.pay_dividends,
-            )
-            self.context.valued_on = market
-            if valued and (not stored or valued.rows[-1].day >= stored[-1].day):
-                changed = [row for row in valued.rows if row not in stored]
-                is_new = (
-                    not stored or valued.rows[-1].day > stored[-1].day or valued.closes != portfolio.closes
+    def _valued(self, closes: OpenCloses | None, prices: Prices | None, lag: timedelta) -> list[Record]:
+        """The closes that are new or have changed, the portfolio with its last prices, and their notices."""
+        portfolio, held, records = self.portfolio, self.balance.shares, list[Record]()
+        if closes and self.broker.can.apply_actions:
+            scale = self.context.vendor_scale
+            if closes := scale.narrow(closes, self.books, self.market, self.as_of, lag):
+                prices = scale.prices(
+                    self.broker, self.market, self.books, closes.since, self.as_of, self.actions
                 )
-                prices = portfolio.prices | valued.closes if is_new else portfolio.prices
-                portfolio = replace(portfolio, prices=prices, closes=valued.closes, weights=valued.weights)
+            self._has_waiting_closes = bool(lag and not closes)
+        if closes and prices:
+            mix, pays = self.settings.benchmark_mix, self.broker.can.pay_dividends
+            portfolio, valued = value_portfolio(self.books, portfolio, closes, prices, self.as_of, mix, pays)
+            records += news.misfit_notices(prices.misfits, valued is not None, self.alerts)
+            if valued:
                 portfolio, alarms = watch_drawdown(
                     portfolio, valued.rows, self.journal, self.settings, self.alerts
                 )
-                records = [*changed, *news.restatement_notice(stored, changed, self.alerts), *alarms]
+                changed = [row for row in valued.rows if row not in closes.stored]
+                records += [*changed, *news.restatement_notice(closes.stored, changed, self.alerts), *alarms]
+                records += news.price_notices(valued, held, self.alerts)
+        records += news.thaw_notices(held, self.alerts)
         quoted = {s: float(price) for s in held if s in self.positions and (price := self.positions[s].price)}
         return [
             *records,
             replace(portfolio, prices={s: p for s, p in portfolio.prices.items() if s in held} | quoted),
         ]
-
-    def _anchors(self, market: Market) -> Mapping[str, Anchor]:
-        """A simulator follows the vendor's scale, so its anchors matter only while the vendor errs."""
-        if not self.broker.can.apply_actions:
-            return self.state.anchors
-        if market is not self.context.valued_on:
-            self.context.misscaled = misscaled(market, cast(Simulator, self.broker).anchors(), self.actions)
-        return self.context.misscaled
-
-    def _open_closes(self, lag: timedelta) -> tuple[Equity | None, list[Equity]] | None:
-        """The last close that stands, and those after it that must be valued again. None if all are done."""
-        if not self.portfolio.started or self.portfolio.started > self.as_of:
-            return None
-        stored = self.journal.closes(self.portfolio.id, OPEN_SESSIONS + 1)
-        first = max(self.state.opened, stored[1].day if len(stored) > OPEN_SESSIONS else date.min)
-        # While the data is the same, only entries that are dated back can change a close.
-        if stored and self.broker.can.apply_actions and self.context.valued_on is self.market((), self.as_of):
-            first = max(first, min([stored[-1].day + DAY, *(entry.day for entry in self.books.added)]))
-            if first > self.as_of or first > max(stored[-1].day, self.as_of - lag):
-                return None
-        standing = [row for row in stored if row.day < first]
-        return standing[-1] if standing else None, stored[len(standing) :]
 
     def market(self, symbols: Collection[str], since: date) -> Market | None:
         try:

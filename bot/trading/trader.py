@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bot.accounting.valuer import NO_LAG
 from bot.alerts import Alerts
 from bot.decision.decider import Decider, Past
 from bot.decision.loader import MarketLoader
@@ -60,15 +61,25 @@ class Trader(Context):
         self.now = datetime.now(UTC)  # the broker's time, from then on
         self._started = False  # whether `finish` has begun the rebalance that it was forced to
 
-    def advance(self, *, force: bool = False, patient: bool = False) -> Outcome:
-        """Do what is due at the broker's now, without sleeping. "working" means: call again soon."""
-        return self.attempt(lambda tick: self._advance(tick, force), patient)
+    def advance(self, *, force: bool = False, patient: bool = False, lag: timedelta = NO_LAG) -> Outcome:
+        """Do what is due at the broker's now, without sleeping. "working" means: call again soon.
 
-    def finish(self, sleep: Callable[[float], None], *, force: bool = False, limit: float = inf) -> Outcome:
+        New closes may wait to be valued for as long as `lag`, unless something reads them.
+        """
+        return self.attempt(lambda tick: self._advance(tick, force, lag), patient)
+
+    def finish(
+        self,
+        sleep: Callable[[float], None],
+        *,
+        force: bool = False,
+        limit: float = inf,
+        lag: timedelta = NO_LAG,
+    ) -> Outcome:
         """Advance until there is nothing to wait for, or for `limit` seconds. It rides out a lost reply."""
         delay, failures, self._started = FIRST_POLL, 0, False
         while True:
-            outcome = self.advance(force=force, patient=failures < PATIENCE)
+            outcome = self.advance(force=force, patient=failures < PATIENCE, lag=lag)
             failures = failures + 1 if outcome.detail else 0
             if outcome.status != "working" or (limit <= 0 and not failures):
                 return outcome
@@ -159,9 +170,9 @@ class Trader(Context):
     def _alert(self, key: str, title: str, text: str, portfolio: str | None) -> None:
         self.journal.commit(*Alerts(self.journal, self.now, portfolio).open_daily(key, title, text))
 
-    def _advance(self, tick: Tick, force: bool) -> Outcome:
+    def _advance(self, tick: Tick, force: bool, lag: timedelta) -> Outcome:
         runner = Runner(tick)
-        if halt := tick.synchronise():
+        if halt := tick.synchronise(lag=lag):
             return runner.stop("halted", halt)
         if not self.is_wanted():  # the next job retires it
             return runner.stop("paused", "It has been taken out of the portfolios file.")

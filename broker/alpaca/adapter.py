@@ -2,11 +2,12 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
+from math import nan
 from typing import Any
 from urllib.parse import quote
 
@@ -123,6 +124,21 @@ class AlpacaBroker:
         recent = self.sessions(now.date() - LONGEST_CLOSURE, now.date())
         last_open = max((s.open for s in recent if s.open <= now), default=now - LONGEST_CLOSURE)
         return {s: price for s, (at, price) in self.data.latest_trades(symbols).items() if at >= last_open}
+
+    def closes(self, symbols: Collection[str], days: Sequence[date]) -> dict[str, list[float]]:
+        try:
+            bars = self.data.bars(symbols, days[0], "raw")[0]
+        except (AccessDenied, Declined) as error:
+            log.warning("Alpaca serves no bars, so the vendor's closes must do: %s", error)
+            return {}
+        stamps = [day.isoformat() for day in days]  # a bar is stamped with New York's midnight, in UTC
+        closes = {
+            s: {bar["t"][:10]: bar["c"] for bar in bars[s] if bar["c"] > 0} for s in bars.keys() & symbols
+        }
+        return {symbol: [found.get(stamp, nan) for stamp in stamps] for symbol, found in closes.items()}
+
+    def suspected_splits(self, symbols: Collection[str]) -> dict[str, Decimal]:
+        return {}  # its quotes and its quantities are the facts
 
     def submit(self, request: OrderRequest) -> Order:
         self._refuse_if_read_only()

@@ -120,15 +120,18 @@ def _position(row: Row) -> Position:
 
 
 def asset(row: Row) -> Asset:
-    tradable = row.get("tradable") is not False and row.get("status") != "inactive" and _is_stock(row)
-    return Asset(tradable, bool(row.get("fractionable")))
+    ended = row.get("status") == "inactive"
+    tradable = row.get("tradable") is not False and not ended and _is_stock(row)
+    return Asset(tradable, bool(row.get("fractionable")), ended)
 
 
 def assets(reply: Any) -> dict[str, Asset]:
-    """The list names a symbol twice after a change of CUSIP or of company. The tradable row wins."""
+    """The list names a symbol twice after a change of CUSIP or of company. The row in use wins."""
     found: dict[str, Asset] = {}
     for row in rows(reply):
-        if (symbol := symbol_in(row, "symbol")) and not (symbol in found and found[symbol].tradable):
+        if (symbol := symbol_in(row, "symbol")) and (
+            symbol not in found or found[symbol].ended or asset(row).tradable
+        ):
             found[symbol] = asset(row)
     return found
 

@@ -18,6 +18,14 @@ class Close(Struct, frozen=True):
     price: float
 
 
+class Oversale(Struct, frozen=True):
+    """Shares that were sold, though a reverse split that showed late had taken them. They were made up."""
+
+    symbol: str
+    day: date  # on which that was found
+    shares: Decimal
+
+
 class SimulatedAccount(Struct):
     cash: Decimal
     positions: dict[str, Decimal]
@@ -28,6 +36,7 @@ class SimulatedAccount(Struct):
     closes: dict[str, Close]  # each holding's last
     anchors: dict[str, dict[date, float]]  # a few old closes of each: if they all change, it has split
     actions: list[CorporateAction]
+    oversold: list[Oversale]
 
 
 class Store(Protocol):

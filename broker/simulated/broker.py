@@ -1,7 +1,7 @@
 """The simulator: a paper account with fractional shares, costs and dividends; no margin, no shorts."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -42,7 +42,6 @@ from broker.simulated.settlement import (
 
 ANY_STOCK = Asset(tradable=True, fractionable=True)
 FREE = Terms()
-LEAP = 1.8
 QUOTE_LIFE = timedelta(seconds=60)
 WEEK = timedelta(days=7)
 PAID_ON = attrgetter("day")
@@ -66,14 +65,13 @@ class SimulatedBroker:
         self.fee_rate, self.can = terms.cost_bps / 10_000, terms.can
         self._market, self._now, self._terms, self._id, self._store = market, now, terms, account_id, store
         closed, _ = self._around(now())
-        new = SimulatedAccount(cash, {}, {}, closed, closed, self._next_session(closed), {}, {}, [])
+        new = SimulatedAccount(cash, {}, {}, closed, closed, self._next_session(closed), {}, {}, [], [])
         self._state, orders, self._payments = load_account(store, account_id) or (new, [], [])
         self._orders = {order.id: order for order in orders}
         # Anchors that are taken from now on lie within the bars that are loaded for this day.
         self._anchored = min(map(min, self._state.anchors.values()), default=date.max)
         self._seen: datetime | None = None  # the instant that the state is up to date for
         self._session: Session | None = None  # the one that is open at that instant
-        self._lows: dict[str, float] = {}  # the holdings' recent lows, once a sale at that instant needs them
         self._quotes: dict[str, Decimal] = {}
         self._quoted_at = now()
         self._unsaved: list[Order] | None = None  # those of the batch that is being submitted
@@ -104,9 +102,16 @@ class SimulatedBroker:
 
     def prices(self, symbols: Collection[str]) -> dict[str, Decimal]:
         self._expire_quotes(now := self._now())
-        prices = {s: Decimal(f"{price:.8g}") for s, price in self._market.prices(symbols, now).items()}
+        prices = {s: _exact(price) for s, price in self._market.prices(symbols, now).items()}
         self._quotes |= prices
         return prices
+
+    def closes(self, symbols: Collection[str], days: Sequence[date]) -> Mapping[str, Sequence[float]]:
+        self._catch_up()
+        return self._market.as_traded(symbols, days, self._state.actions)
+
+    def suspected_splits(self, symbols: Collection[str]) -> dict[str, Decimal]:
+        return {s: _exact(price) for s, price in self._market.suspected_splits(symbols, self._now()).items()}
 
     def submit(self, request: OrderRequest) -> Order:
         now = self._catch_up()
@@ -114,7 +119,7 @@ class SimulatedBroker:
             return existing
         price = self._price(request.symbol)
         if price is None:
-            raise OrderRefused(f'asset "{request.symbol}" not found', permanent=True)
+            raise OrderRefused(f"{request.symbol} has no price to trade at", permanent=True)
         self._refuse_if_uncovered(request, price)
         order = Order(
             request.client_id, request.client_id, request.symbol, request.side, "open", ZERO, ZERO, ZERO, now
@@ -157,9 +162,6 @@ class SimulatedBroker:
     def corporate_actions(self, symbols: Collection[str], start: date, end: date) -> list[CorporateAction]:
         """One that applies every action has none to announce."""
         return [] if self.can.apply_actions else self._market.announcements(symbols, start, end)
-
-    def anchors(self) -> dict[str, dict[date, float]]:
-        return self._state.anchors
 
     def settle_holding(self, symbol: str, price: Decimal) -> None:
         self._catch_up()
@@ -219,7 +221,7 @@ class SimulatedBroker:
             insort(self._payments, payment, key=PAID_ON)
         if settling or payments:
             save_account(self._store, self._id, self._state, [*payments, *(self._unsaved or ())])
-        self._seen, self._lows = now, {}
+        self._seen = now
         self._expire_quotes(now)
         for request in list(self._state.resting.values()):
             order = self._orders[request.client_id]
@@ -245,7 +247,7 @@ class SimulatedBroker:
 
     def _closing_price(self, symbol: str, day: date) -> Decimal | None:
         close = self._market.closes([symbol], day).get(symbol)
-        return Decimal(f"{close.price:.8g}") if close and close.day == day else None
+        return _exact(close.price) if close and close.day == day else None
 
     def _refuse_if_uncovered(self, request: OrderRequest, price: Decimal) -> None:
         if (request.quantity or request.notional or ZERO) <= 0:
@@ -254,24 +256,16 @@ class SimulatedBroker:
             held = self._state.positions.get(request.symbol, ZERO)
             if self._state.resting and held:
                 held = self.positions()[request.symbol].available
-            if (quantity := request.quantity or (request.notional or ZERO) / price) > held:
+            if _quantity(request, price) > held:
                 raise OrderRefused(
                     f"insufficient qty available for order (available: {held})", permanent=False
                 )
-            self._refuse_if_split(request.symbol, quantity, held, float(price))
             return
         cost = request.notional or (request.quantity or ZERO) * (request.limit_price or price)
         if cost < MIN_BUY:
             raise OrderRefused("notional amount must be >= 1.00", permanent=True)
         if cost + cost * self.fee_rate > self._state.cash:
             raise OrderRefused("insufficient buying power", permanent=False)
-
-    def _refuse_if_split(self, symbol: str, sold: Decimal, held: Decimal, price: float) -> None:
-        """A leap may be a reverse split that the data does not show yet, which leaves fewer shares."""
-        if self.can.apply_actions and symbol not in self._lows:
-            self._lows = self._market.recent_lows(self._state.positions, self._now())
-        if (low := self._lows.get(symbol)) and price > LEAP * low and float(sold / held) > low / price:
-            raise OrderRefused("its price has leapt as in a reverse split: the sale waits", permanent=False)
 
     def _work(self, order: Order, request: OrderRequest, price: Decimal) -> Order:
         """Fill the order if the market is open and the price is within its limit."""
@@ -329,3 +323,7 @@ class SimulatedBroker:
 
 def _quantity(request: OrderRequest, price: Decimal) -> Decimal:
     return request.quantity or floor_shares((request.notional or ZERO) / price)
+
+
+def _exact(price: float) -> Decimal:
+    return Decimal(f"{price:.8g}")

@@ -20,7 +20,7 @@ from broker.base import (
     Session,
     floor_shares,
 )
-from broker.simulated.account import Close, SimulatedAccount
+from broker.simulated.account import Close, Oversale, SimulatedAccount
 
 DAY = timedelta(days=1)
 CORRECTABLE = timedelta(days=42)  # at most 30 sessions
@@ -64,8 +64,13 @@ class MarketData(Protocol):
     def confirm_day(self, day: date) -> None:
         """Raises unless the data reaches nearly to that day."""
 
-    def recent_lows(self, symbols: Collection[str], now: datetime) -> dict[str, float]:
-        """Each one's lowest close of the last few sessions, which the source may yet rescale for a split."""
+    def suspected_splits(self, symbols: Collection[str], now: datetime) -> dict[str, float]:
+        """Those that `prices` left out, as they seem to have split; each with its price before that."""
+
+    def as_traded(
+        self, symbols: Collection[str], days: Sequence[date], applied: Sequence[CorporateAction]
+    ) -> Mapping[str, Sequence[float]]:
+        """Closes in the shares of their own day, where the source's are not, given the `applied` actions."""
 
     def was_revised(self, symbols: Collection[str], since: date, through: date) -> bool:
         """Loads those days' bars, and says whether they may differ from what the last call loaded."""
@@ -91,8 +96,8 @@ class MarketData(Protocol):
     ) -> list[CorporateAction]:
         """Those that the source has rescaled its history for since the anchors were taken."""
 
-    def misscaled(self, anchors: Anchors, day: date) -> Collection[str]:
-        """The symbols whose history is not on the scale of their anchors."""
+    def misscaled(self) -> Collection[str]:
+        """The symbols whose history, at the last call of `splits`, was divided once too often."""
 
     def delistings(self, closes: Mapping[str, Close], after: date, through: date) -> list[CorporateAction]:
         """Holdings that have been without a bar for too long, from their last known closes."""
@@ -113,17 +118,19 @@ class Settlement:
 
     def _note_trades(self, symbols: Collection[str]) -> None:
         """Only a split or a dividend asks when shares were traded."""
-        account, wanted = self._account, set(symbols) - self._trades.keys()
-        splits = [a for a in account.actions if a.ratio and a.day > account.settled - WATCHED]
+        wanted = set(symbols) - self._trades.keys()
         for order in self._orders:
             if order.symbol in wanted:
-                quantity = order.filled_quantity
                 day = (order.filled_at or order.submitted_at).date()  # a session lies within one UTC day
-                for split in splits:
-                    if split.symbol == order.symbol and split.day > day:
-                        quantity *= split.ratio
+                quantity = self._in_todays_shares(order.symbol, day, order.filled_quantity)
                 shares = quantity if order.side == "buy" else -quantity
                 self._trades[order.symbol].append(Trade(day, shares, float(order.filled_value / quantity)))
+
+    def _in_todays_shares(self, symbol: str, day: date, shares: Decimal) -> Decimal:
+        for action in self._account.actions:
+            if action.symbol == symbol and action.ratio and action.day > day:
+                shares *= action.ratio
+        return shares
 
     def run(self, now: datetime, through: date, since: date, payments: Sequence[Payment]) -> list[Payment]:
         """Returns what was paid. Splits and dividends after `since` are looked at again."""
@@ -135,15 +142,12 @@ class Settlement:
             if reviewing:
                 self._note_trades(symbols)
                 for split in market.splits(account.anchors, self._trades, account.actions, first, now):
-                    self._split(split)
+                    self._split(split, through)
             held = {s: account.closes[s] for s in account.positions.keys() & account.closes.keys()}
             gone = market.delistings(held, account.settled, through)
         owed = self._dividends_owed(symbols, first, through, payments)
         for day in sorted(day for day in owed if day <= account.settled):
-            # While a history is on a wrong scale, so are its dividends.
-            unsure = market.misscaled(
-                {s: account.anchors[s] for s in owed[day] if s in account.anchors}, through
-            )
+            unsure = market.misscaled()  # while a history is on a wrong scale, so are its dividends
             self._pay_dividends(day, {s: due for s, due in owed[day].items() if s not in unsure}, payments)
         for session, following in pairwise(market.sessions(account.settled + DAY, through + 10 * DAY)):
             if (day := session.day) > through:
@@ -173,11 +177,14 @@ class Settlement:
         aged = sorted(symbol for symbol, old in account.anchors.items() if min(old) < oldest)
         account.anchors |= self._market.anchors(aged, day)
 
-    def _split(self, split: CorporateAction) -> None:
+    def _split(self, split: CorporateAction, through: date) -> None:
         account, symbol, ratio = self._account, split.symbol, split.ratio
         before = self._held_into(symbol, split.day)
-        if held := account.positions.pop(symbol, ZERO) + floor_shares(before * ratio) - before:
+        held = account.positions.pop(symbol, ZERO) + floor_shares(before * ratio) - before
+        if held > 0:
             account.positions[symbol] = held
+        elif held:  # the sale's proceeds are spent, so it stands, but there is never a short position
+            account.oversold.append(Oversale(symbol, through + DAY, -held))
         account.anchors[symbol] = {
             day: close / float(ratio) for day, close in account.anchors[symbol].items()
         }
@@ -194,6 +201,9 @@ class Settlement:
         for trade in self._trades.get(symbol, ()):
             if trade.day >= day:
                 held -= trade.shares
+        for made_up in self._account.oversold:
+            if made_up.symbol == symbol and made_up.day >= day:
+                held -= self._in_todays_shares(symbol, made_up.day, made_up.shares)
         return max(held, ZERO)
 
     def _dividends_owed(

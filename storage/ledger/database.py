@@ -117,6 +117,14 @@ class Ledger:
         found = self._records(Entry, query, account=account, since=since, kinds=list(kinds or ()))
         return sorted(found, key=lambda entry: (entry.day, entry.kind != "trade"))
 
+    def errors_since_trade(self, account: str, portfolio: str, before: date) -> list[Entry]:
+        errors = self._records(Entry, queries.ERRORS, account=account, portfolio=portfolio)
+        if not errors:
+            return []
+        trades = self._rows(queries.LAST_TRADE, account=account, portfolio=portfolio, before=before, last=1)
+        last = trades[0]["day"] if trades else date.min
+        return sorted((error for error in errors if error.day > last), key=lambda error: error.day)
+
     def run(self, run_id: str) -> Run | None:
         return next(iter(self._runs(queries.in_order(tables.runs, tables.runs.c.id == run_id))), None)
 

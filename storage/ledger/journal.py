@@ -46,6 +46,9 @@ class Journal(Protocol):
     def entries(self, account: str, since: date, kinds: Collection[str] | None = None) -> list[Entry]:
         """By day; within one, trades first, and then in the order of their commits."""
 
+    def errors_since_trade(self, account: str, portfolio: str, before: date) -> list[Entry]:
+        """Its entries of the kind `error` that are dated after its last trade `before` that day."""
+
     def closes(self, portfolio: str, last: int | None = None) -> list[Equity]: ...
 
     def last_run(self, portfolio: str, kind: str, *, dry_run: bool = False) -> Run | None: ...
@@ -88,6 +91,7 @@ class MemoryJournal:
             "trade": [],
             "other": [],
         }  # apart, as few readers want trades
+        self._errors: list[Entry] = []
         self._keys: set[tuple] = set()
         self._balances: dict[str, Balance] = defaultdict(Balance)
         self._alerts: dict[str, Notice] = {}
@@ -154,6 +158,8 @@ class MemoryJournal:
                 else:
                     kept.append(entry)
                 self._balances[entry.portfolio].add(entry)
+                if entry.kind == "error":
+                    insort(self._errors, entry, key=DAY)
 
     def _put_run(self, run: Run) -> None:
         last = self._last_runs.get((run.kind, run.dry_run))
@@ -177,6 +183,14 @@ class MemoryJournal:
         if kinds is not None:
             trades, others = trades if "trade" in kinds else [], [e for e in others if e.kind in kinds]
         return sorted(trades + others, key=DAY)
+
+    def errors_since_trade(self, account: str, portfolio: str, before: date) -> list[Entry]:
+        if not self._errors:
+            return []
+        trades = self._entries["trade"]
+        earlier = reversed(trades[: bisect_left(trades, before, key=DAY)])
+        last = next((trade.day for trade in earlier if trade.portfolio == portfolio), date.min)
+        return [error for error in self._errors if error.portfolio == portfolio and error.day > last]
 
     def closes(self, portfolio: str, last: int | None = None) -> list[Equity]:
         return self.equity[-last if last else 0 :]

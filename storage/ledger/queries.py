@@ -25,6 +25,18 @@ BALANCES = in_order(tables.balances, by="account")
 SOME_BALANCES = in_order(tables.balances, tables.balances.c.symbol.in_(bindparam("symbols")))
 ENTRIES = in_order(tables.entries, tables.entries.c.day >= bindparam("since"), by="account")
 SOME_ENTRIES = ENTRIES.where(tables.entries.c.kind.in_(bindparam("kinds")))
+_OWN = tables.entries.c.portfolio == bindparam("portfolio")
+ERRORS = in_order(tables.entries, _OWN, tables.entries.c.kind == "error", by="account")
+LAST_TRADE = latest(
+    in_order(
+        tables.entries,
+        _OWN,
+        tables.entries.c.kind == "trade",
+        tables.entries.c.day < bindparam("before"),
+        by="account",
+    ),
+    tables.entries.c.day,
+)
 LAST_RUNS = latest(
     in_order(tables.runs, by="portfolio").filter_by(kind=bindparam("kind"), dry_run=bindparam("dry_run")),
     tables.runs.c.number,

@@ -185,8 +185,7 @@ class AccountState(Struct, frozen=True):
     opened: date  # its entries start here, and earlier closes stand
     checked_at: datetime
     watch_from: datetime  # older orders are accounted for
-    anchors: dict[str, dict[date, float]]  # a few old closes of each holding, as the broker priced it then
-    actions: list[dict[str, Any]]  # the corporate actions that evidence has confirmed
+    actions: list[dict[str, Any]]  # the corporate actions that are booked; recent ones are judged again
 
 
 class BuyBack(Struct, frozen=True):
@@ -239,6 +238,9 @@ class Portfolio(Struct, frozen=True):
     cadence: str = ""
     benchmark: str = ""
     next_rebalance: datetime | None = None
+    # What the broker has failed to deliver since its last trade: shares by symbol, and cash under "".
+    owed: dict[str, Decimal] = field(default_factory=dict)
+    restate: bool = False  # an earlier release valued its closes, by rules that may have got them wrong
 
 
 class Pause(Struct, frozen=True):

@@ -146,7 +146,6 @@ class AccountRow(SQLModel, table=True):
     opened: date
     checked_at: datetime
     watch_from: datetime
-    anchors: dict[str, Any] = document()
     actions: list[Any] = document()
 
 
@@ -172,6 +171,8 @@ class PortfolioRow(SQLModel, table=True):
     cadence: str
     benchmark: str
     next_rebalance: datetime | None
+    owed: dict[str, Any] = document()
+    restate: bool
 
 
 class EntryRow(SQLModel, table=True):

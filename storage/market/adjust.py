@@ -1,4 +1,6 @@
-"""Reads the dividends back from a Market's adjusted prices."""
+"""Reads dividends and the ratios of splits back from adjusted prices."""
+
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -25,6 +27,14 @@ def dividend_yields(market: Market, rows: slice, columns: np.ndarray | slice = s
     yields, days, places = np.zeros_like(factor), days[real], places[real]
     yields[days + 1, places] = changes[days, places]
     return yields[lead:]
+
+
+def simple_ratio(ratio: float, within: float) -> float | None:
+    """The simplest ratio that near, such as 7 for 7.000007, 1.5 for 1.503, or 1/35 for 0.0286."""
+    size = max(ratio, 1 / ratio)
+    simple = (float(Fraction(size).limit_denominator(most)) for most in (1, 2, 4))
+    near = next((near for near in simple if abs(near / size - 1) < within and near != 1), None)
+    return near and (near if ratio > 1 else 1 / near)
 
 
 def _rounding(prices: np.ndarray) -> np.ndarray:

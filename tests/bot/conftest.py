@@ -9,7 +9,7 @@ from tests.bot.service.harness import move_to, trading_env
 from tests.fakes.alpaca import FakeAlpaca
 from tests.fakes.slack import FakeSlack
 from tests.fakes.smtp import FakeSmtp
-from tests.rig import PRICES, AlpacaRig, SimulatorRig, steady_market
+from tests.rig import PRICES, AlpacaRig, SimulatorRig, serve_closes, steady_market
 
 
 def rig_maker(kind, home):
@@ -37,6 +37,7 @@ def alpaca(market, data_folder, monkeypatch):
     """At the trade time of a month's first session, with the settings pointing at it."""
     with FakeAlpaca() as fake:
         move_to(fake, market, "2024-03-01 10:00")
+        serve_closes(fake, market)
         for name, value in trading_env(fake, data_folder).items():
             monkeypatch.setenv(name, value)
         yield fake
@@ -78,6 +79,7 @@ def steady(steady_folder, monkeypatch):
 def account(steady, monkeypatch):
     """A loopback Alpaca on steady prices, with the settings pointing at it."""
     with FakeAlpaca("2024-03-01 10:00", 100_000, PRICES) as fake:
+        serve_closes(fake, steady_market())
         for name, value in fake.env().items():
             monkeypatch.setenv(name, value)
         yield fake

@@ -69,7 +69,7 @@ def test_assets_take_few_requests_and_are_cached(alpaca, broker, others, request
     alpaca.set_asset("BRK-B", fractionable=False)
     alpaca.delist("MSFT")
     symbols = ["AAPL", "BRK-B", "MSFT", "NO/PE", *(f"X{n}" for n in range(others))]
-    expected = {"AAPL": Asset(True, True), "BRK-B": Asset(True, False), "MSFT": Asset(False, True)}
+    expected = {"AAPL": Asset(True, True), "BRK-B": Asset(True, False), "MSFT": Asset(False, True, True)}
     assert broker.assets(symbols) == broker.assets(symbols) == expected
     assert len(alpaca.requests) == requests
 

@@ -36,9 +36,6 @@ class FakesMarket:
     def confirm_day(self, day):
         pass
 
-    def recent_lows(self, symbols, now):
-        return {}
-
     def was_revised(self, symbols, since, through):
         return False
 

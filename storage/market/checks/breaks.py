@@ -8,7 +8,7 @@ from storage.market.checks.bars import LONG_GAP, SURGE, Bars, times, wrong_unit
 from storage.market.market import BENCHMARK
 
 ODD = log(1.4)
-TWO_MONTHS = np.timedelta64(60, "D")
+HALT, TWO_MONTHS = np.timedelta64(5, "D"), np.timedelta64(60, "D")  # from one bar to the next
 OTHER_COMPANY = log(1.25)  # the least change of price over so long a gap; over a shorter one, double
 BRIEF = 5  # bars
 
@@ -46,9 +46,11 @@ def check_breaks(bars: Bars) -> None:
         else:
             problem, broken = f"the price moves {times(size)}", is_impossible(bars, column, row, size)
             cause = "it looks unadjusted for a split, or in other units"
-        if broken:
+        # Trading is halted for bad news, so a fall of any size may follow, unless the gap is one of months.
+        after_halt = size < 0 and HALT <= bars.dates[row] - bars.dates[previous] < TWO_MONTHS
+        if broken and not after_halt:
             _cut(bars, column, row, size, f"{problem}: {cause}")
-        elif away:
+        elif away or broken:
             bars.fault(column, row, problem, "kept", size)
         elif _is_odd(bars, column, previous, row, size):
             bars.fault(

@@ -1,18 +1,19 @@
 """Prices against the splits that the source lists, and the splits that only the adjusted close reveals."""
 
-from fractions import Fraction
 from itertools import compress
 from math import isnan, log
 from typing import NamedTuple
 
 import numpy as np
 
+from storage.market.adjust import simple_ratio
 from storage.market.checks.bars import OHLC, Bars, times
 from storage.market.checks.dividends import factor_steps, listed_yield
 from storage.market.market import Split
 
 CLEAR = log(1.4)  # a split of this size can be told from a bad day in any stock
 SMALLEST = 0.03
+REAL_MOVE = log(1.2)  # real prices have moved nearly this far on an ex-date, so less proves nothing
 NEARBY = 5  # bars by which the step may miss the listed day
 COMMON = (1.25, 4 / 3)
 
@@ -82,7 +83,8 @@ def _follow(
     )
     # How many times the split shows in the close, and how many more than in the adjusted close.
     shown, apart = _count(fall) or (_count(opening) if abs(size) > CLEAR else 0), _count(fall - adjusted_fall)
-    is_clear = abs(size) > CLEAR or abs(size) > max(5 * bars.swing(column, row), SMALLEST)
+    least = REAL_MOVE if bars.adjusted else SMALLEST
+    is_clear = abs(size) > CLEAR or abs(size) > max(5 * bars.swing(column, row), least)
     name = f"its {ratio:g}:1 split" if ratio > 1 else f"its 1:{1 / ratio:.6g} split"
     if not is_clear or (shown != _count(opening) and abs(size) < CLEAR):
         shown = int(apart == 1 or (as_traded and isnan(adjusted_fall)))
@@ -137,11 +139,7 @@ def _rescale(bars: Bars, column: int, row: int, ratio: float) -> Rescaling:
 
 
 def _tidy(ratio: float, within: float) -> float:
-    """The simplest ratio that near, such as 7 for 7.000007 or 1/35 for 0.0286."""
-    size = max(ratio, 1 / ratio)
-    simple = (float(Fraction(size).limit_denominator(most)) for most in (1, 2, 4))
-    tidy = next((near for near in simple if abs(near / size - 1) < within and near != 1), None)
-    return float(ratio if tidy is None else tidy if ratio > 1 else 1 / tidy)
+    return simple_ratio(ratio, within) or float(ratio)
 
 
 def _volume_is_as_traded(bars: Bars, applied: list[Rescaling]) -> bool:

@@ -12,6 +12,7 @@ from storage.market.online.cache import Cache, with_actions
 from storage.market.online.vendor import Downloader, History, Vendor, with_advice
 
 RECENT = timedelta(days=10)
+WITNESSES = 3  # closes
 REVISED = 0.01  # less is a revised close, or another vendor's
 
 
@@ -57,10 +58,16 @@ def _bars(histories: Mapping[str, History], trades: Mapping[str, float], day: da
 
 
 def _rescaling(recent: Market, cached: Market, name: str, day: date) -> float:
-    """On the morning of a split the cache is current but not yet rescaled: that must not read as a crash."""
+    """On the morning of a split the cache is current but not yet rescaled: that must not read as a crash.
+
+    A split changes every close alike. A single close that has changed was only corrected.
+    """
     if name not in cached.columns:
         return 1
     dates, ours, theirs = np.intersect1d(cached.dates, recent.dates, return_indices=True)
     changes = cached.close[ours, cached.columns[name]] / recent.close[theirs, recent.columns[name]]
-    changes = changes[(changes > 0) & (dates < np.datetime64(day))]
-    return float(changes[-1]) if len(changes) and abs(changes[-1] - 1) > REVISED else 1
+    changes = changes[(changes > 0) & (dates < np.datetime64(day))][-WITNESSES:]
+    is_rescaled = (
+        len(changes) and abs(changes[-1] - 1) > REVISED and np.allclose(changes, changes[-1], REVISED)
+    )
+    return float(changes[-1]) if is_rescaled else 1

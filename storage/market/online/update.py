@@ -141,6 +141,6 @@ def splice(old: History, new: History) -> History:
     note = new.note if len(new.days) else old.note
     served = new.days[0].item() if len(new.days) else date.max
     dividends = {day: paid for day, paid in old.dividends.items() if day < served} | new.dividends
-    return History(
-        days[order], np.vstack([values, new.values])[order], old.splits | new.splits, note, dividends
-    )
+    # A split that the vendor has withdrawn must go too. One on the first day may need the bar before to show.
+    splits = {day: ratio for day, ratio in old.splits.items() if day <= served} | new.splits
+    return History(days[order], np.vstack([values, new.values])[order], splits, note, dividends)

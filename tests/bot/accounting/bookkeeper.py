@@ -2,60 +2,103 @@
 
 from collections import defaultdict
 
-USER = "user"
+USER, CASH = "user", "$"
+
+
+def worth(holdings, closes):
+    return sum(amount * (1 if name == CASH else closes[name]) for name, amount in holdings.items() if amount)
+
+
+def convert(holdings, symbol, becomes):
+    """Each share of `symbol` becomes what `becomes` says: shares by symbol, and CASH."""
+    held, holdings[symbol] = holdings[symbol], 0.0
+    for name, amount in becomes.items():
+        holdings[name] += held * amount
 
 
 class Bookkeeper:
     def __init__(self, cash, main=None):
         """`cash` is by owner. The user's own money goes through the portfolio `main`, if there is one."""
-        self.cash, self.main = defaultdict(float, cash), main
-        self.shares = defaultdict(lambda: defaultdict(float))
-        self.portfolios = [owner for owner in cash if owner != USER]
-        self.growth = {owner: [] for owner in self.portfolios}
-        self.equity = {owner: self.cash[owner] for owner in self.portfolios}
-        self.paid_in, self.earned = defaultdict(float), defaultdict(float)  # today, and not in the balances
-        self.users_cash = self.cash[USER]
+        self.main, self.portfolios = main, [owner for owner in cash if owner != USER]
+        self.held = {owner: defaultdict(float, {CASH: amount}) for owner, amount in cash.items()}
+        # What the broker has left out: before today, and today.
+        self.owed, self.newly_owed = (defaultdict(lambda: defaultdict(float)) for _ in range(2))
+        self.growth, self.equity = ({owner: [] for owner in self.portfolios} for _ in range(2))
+        self.last_equity, self.last_owed = dict(cash), defaultdict(float)
+        # Today's: dividends that were earned less those that were paid, on real shares and on owed ones.
+        self.earned, self.earned_on_owed, self.traded = defaultdict(float), defaultdict(float), set()
+        self.users_cash = cash[USER]
 
     def trade(self, owner, symbol, shares, price):
-        self.shares[owner][symbol] += shares
-        self.cash[owner] -= shares * price
-        held = {name: self.shares[name][symbol] for name in self.portfolios}
-        sold = min(-self.shares[USER][symbol], sum(held.values()))
+        self.traded.add(owner)
+        self.held[owner][symbol] += shares
+        self.held[owner][CASH] -= shares * price
+        held = {name: self.held[name][symbol] for name in self.portfolios}
+        sold = min(-self.held[USER][symbol], sum(held.values()))
         for name in held if sold > 1e-9 else ():  # the user has sold more than their own
             part = sold * held[name] / sum(held.values())
-            self.shares[name][symbol] -= part
-            self.shares[USER][symbol] += part
-            self.cash[name] += part * price
-            self.cash[USER] -= part * price
+            for who, sign in ((name, -1), (USER, 1)):
+                self.held[who][symbol] += sign * part
+                self.held[who][CASH] -= sign * part * price
 
-    def action(self, symbol, kept, other, shares, cash, applied, closes):
-        """What the broker leaves out was earned all the same, and has left the portfolio by the close."""
-        for owner in (*self.portfolios, USER):
-            held = self.shares[owner][symbol]
+    def action(self, symbol, becomes, applied):
+        for owner, held in self.held.items():
+            for owed in (self.owed[owner], self.newly_owed[owner]):
+                convert(owed, symbol, becomes)
             if applied:
-                self.shares[owner][symbol] = held * kept
-                self.shares[owner][other] += held * shares
-                self.cash[owner] += held * cash
+                convert(held, symbol, becomes)
             elif owner != USER:
-                self.shares[owner][symbol] *= bool(kept)
-                missed = (kept - 1) * closes[symbol] if kept else 0
-                self.earned[owner] += held * (missed + shares * closes.get(other, 0) + cash)
+                for name, amount in becomes.items():
+                    self.newly_owed[owner][name] += held[symbol] * (amount - (name == symbol))
+                held[symbol] *= symbol in becomes
 
-    def dividend(self, symbol, per_share, paid):
-        for owner in (*self.portfolios, USER):
-            (self.cash if paid else self.earned)[owner] += self.shares[owner][symbol] * per_share
+    def forgive(self, owner, symbol):
+        """Shares that were oversold are given to it at today's close."""
+        oversold = -min(self.held[owner][symbol], 0)
+        self.held[owner][symbol] += oversold
+        self.newly_owed[owner][symbol] -= oversold
+        self.traded.add(owner)
+
+    def dividend(self, symbol, per_share):
+        """On its ex-date. Returns a function that pays it."""
+        due = {owner: held[symbol] * per_share for owner, held in self.held.items()}
+        for owner, amount in due.items():
+            self.earned[owner] += amount
+            self.earned_on_owed[owner] += self.owed[owner][symbol] * per_share
+
+        def pay():
+            for owner, amount in due.items():
+                self.held[owner][CASH] += amount
+                self.earned[owner] -= amount
+
+        return pay
 
     def close(self, closes):
-        change = self.cash[USER] - self.users_cash
-        if self.main and abs(change) > 1e-9:
-            spare = self.cash[USER] + sum(n * closes[s] for s, n in self.shares[USER].items() if n < -1e-6)
-            moved = spare if spare > 0 else max(spare, min(change, 0), -self.cash[self.main])
-            self.cash[USER], self.cash[self.main] = self.cash[USER] - moved, self.cash[self.main] + moved
-            self.paid_in[self.main] += moved
-        self.users_cash = self.cash[USER]
+        user, flows = self.held[USER], defaultdict(float)
+        if self.main and abs(change := user[CASH] - self.users_cash) > 1e-9:
+            spare = user[CASH] + worth({s: n for s, n in user.items() if s != CASH and n < -1e-6}, closes)
+            flows[self.main] = spare if spare > 0 else max(spare, min(change, 0), -self.held[self.main][CASH])
+            user[CASH] -= flows[self.main]
+            self.held[self.main][CASH] += flows[self.main]
+        self.users_cash = user[CASH]
         for owner in self.portfolios:
-            equity = self.cash[owner] + sum(n * closes[s] for s, n in self.shares[owner].items() if n)
-            flow, growth = self.paid_in.pop(owner, 0), self.growth[owner]
-            day = (equity + self.earned.pop(owner, 0) - min(flow, 0)) / (self.equity[owner] + max(flow, 0))
-            growth.append(day * (growth[-1] if growth else 1))
-            self.equity[owner] = equity
+            if owner in self.traded:  # what was owed left at yesterday's close
+                self.owed[owner].clear()
+                self.last_owed[owner] = self.earned_on_owed[owner] = 0
+            for name, amount in self.newly_owed.pop(owner, {}).items():
+                self.owed[owner][name] += amount
+            equity, owed, flow = (
+                worth(self.held[owner], closes),
+                worth(self.owed[owner], closes),
+                flows[owner],
+            )
+            end = equity + owed + self.earned[owner] + self.earned_on_owed[owner] - min(flow, 0)
+            day = end / (self.last_equity[owner] + self.last_owed[owner] + max(flow, 0))
+            self.growth[owner].append(day * (self.growth[owner][-1] if self.growth[owner] else 1))
+            self.equity[owner].append(equity)
+            if owner in self.traded:
+                self.owed[owner].clear()
+                owed = 0
+            self.last_equity[owner], self.last_owed[owner] = equity, owed
+        for today in (self.earned, self.earned_on_owed, self.traded):
+            today.clear()

@@ -7,7 +7,7 @@ import pytest
 
 from bot.errors import UsageError
 from bot.trading.manual import adopt, write_off
-from tests.rig import PRICES, AlpacaRig, scale_prices, stocks
+from tests.rig import PRICES, AlpacaRig, stocks
 
 
 def test_shares_that_the_bot_did_not_buy_are_neither_sold_nor_capital_until_adopted(on_alpaca):
@@ -73,7 +73,7 @@ def test_a_delisted_holding_is_frozen_and_can_be_written_off(on_alpaca):
     rig = on_alpaca(prices)
     rig.rebalance(dict.fromkeys(prices, 0.05))
     rig.alpaca.delist("S000")
-    scale_prices(rig.market, "S000", np.nan, since="2024-03-22")
+    rig.move("S000", np.nan, since="2024-03-22")
     outcome = rig.rebalance(dict.fromkeys(prices, 0.04), on="2024-04-01")
     assert (outcome.status, len(rig.orders(outcome))) == ("done", 14)
     assert (rig.positions["S000"], rig.alerts) == (250, {"frozen:S000"})
@@ -98,7 +98,7 @@ def test_each_account_has_its_own_record(on_alpaca):
 def test_a_deposit_is_no_return(on_alpaca):
     rig = on_alpaca()
     rig.rebalance({"AAPL": 0.5})
-    scale_prices(rig.market, "AAPL", 1.1, since="2024-03-05")
+    rig.move("AAPL", 1.1, since="2024-03-05")
     rig.rebalance(on="2024-03-08")
     rig.alpaca.deposit(50_000)
     rig.rebalance(on="2024-03-08 17:00")
@@ -156,7 +156,7 @@ def test_adopt_during_a_drawdown_halt_takes_only_what_is_named(on_alpaca):
     rig = on_alpaca(drawdown_halt=0.1)
     rig.alpaca.set_position("TSLA", 30)
     rig.rebalance({"AAPL": 1.0})
-    scale_prices(rig.market, "AAPL", 0.8, since="2024-03-05")
+    rig.move("AAPL", 0.8, since="2024-03-05")
     assert rig.rebalance(on="2024-03-08").status == "halted"
     assert adopt(rig.trader(), [])["main"] == {}
 
@@ -175,7 +175,7 @@ def test_one_holding_missing_from_one_reply_is_not_bought_twice(on_alpaca):
 def test_a_deposit_between_two_monthly_runs_moves_no_return(on_alpaca, amount):
     rig = on_alpaca()
     rig.rebalance({"AAPL": 0.5})
-    scale_prices(rig.market, "AAPL", 1.2, since="2024-03-05")
+    rig.move("AAPL", 1.2, since="2024-03-05")
     rig.set_price("AAPL", 240)
     rig.go_to("2024-03-27")
     rig.alpaca.deposit(amount)
@@ -188,7 +188,7 @@ def test_a_loss_stays_a_loss_when_the_holding_is_sold_by_hand(on_alpaca, sold):
     rig = on_alpaca()
     rig.rebalance({"AAPL": 0.5, "KO": 0.2})
     rig.rebalance(on="2024-03-11 16:30")
-    scale_prices(rig.market, "AAPL", 0.7, since="2024-03-12")
+    rig.move("AAPL", 0.7, since="2024-03-12")
     rig.go_to("2024-03-12 11:00")
     rig.set_price("AAPL", 140)
     rig.alpaca.trade("AAPL", -sold)
@@ -198,7 +198,7 @@ def test_a_loss_stays_a_loss_when_the_holding_is_sold_by_hand(on_alpaca, sold):
 
 def test_a_restored_backup_keeps_the_return_history_true(on_alpaca, tmp_path):
     rig = on_alpaca(drawdown_halt=0.2)
-    scale_prices(rig.market, "KO", 0.7, until="2024-03-20")
+    rig.move("KO", 0.7, until="2024-03-20")
     rig.rebalance({"AAPL": 1.0})
     rig.ledger.engine.dispose()
     shutil.copytree(rig.home, tmp_path / "backup")

@@ -147,6 +147,8 @@ def miss_a_split(rig, ratio):
     rig.alpaca.apply_split("AAPL", ratio, adjust_quantity=False)
     rescale_history(rig, "2024-03-12", ratio)
     rig.rebalance(on="2024-03-12 16:30")
+    assert rig.alerts == set()  # the broker does not list it, so a second close must show it first
+    rig.rebalance(on="2024-03-13 16:30")
     assert rig.alerts == {"split:AAPL 2024-03-12"}
 
 
@@ -156,6 +158,7 @@ def test_a_buy_back_waits_for_the_first_trade_of_the_ex_date(on_alpaca):
     rig.alpaca.announce_split("AAPL", "2024-03-12", 10)
     rig.rebalance(on="2024-03-11")
     rig.alpaca.set_prices({"AAPL": 200}, traded_at="2024-03-11 15:59")
+    rig.alpaca.scale_closes("AAPL", 0.1, since="2024-03-12")
     rescale_history(rig, "2024-03-12", 10)
     rig.rebalance(on="2024-03-12")
     rig.alpaca.set_prices({"AAPL": 20})
@@ -180,6 +183,7 @@ def test_a_missed_split_is_no_loss_when_the_stock_is_sold_on_its_ex_date(on_alpa
     rig = on_alpaca(drawdown_halt=0.2)
     rig.rebalance({"AAPL": 0.5})
     rig.rebalance(on="2024-03-28 16:30")
+    rig.go_to("2024-04-01 09:00")
     rig.alpaca.apply_split("AAPL", 10, adjust_quantity=False)
     rig.rebalance({"KO": 0.5}, on="2024-04-01")
     rescale_history(rig, "2024-04-01", 10)
@@ -219,9 +223,10 @@ def test_a_rename_that_is_listed_a_day_late_is_one_position(on_alpaca):
 
 def test_closes_before_a_trade_are_valued_with_the_holdings_of_then(on_alpaca):
     rig = on_alpaca(drawdown_halt=0.2)
-    scale_prices(rig.market, "KO", 0.7, until="2024-03-20")
+    rig.move("KO", 0.7, until="2024-03-20")
     rig.rebalance({"AAPL": 1.0})
     rig.alpaca.announce_split("AAPL", "2024-04-01", 10)
+    rig.go_to("2024-04-01 09:00")
     rig.alpaca.apply_split("AAPL", 10)
     rescale_history(rig, "2024-04-01", 10)
     rig.rebalance({"KO": 1.0}, on="2024-04-01")
@@ -235,10 +240,11 @@ def test_closes_before_a_trade_are_valued_with_the_holdings_of_then(on_alpaca):
 def test_a_split_step_under_a_capital_limit_buys_back_what_it_sold(on_alpaca):
     rig = on_alpaca(max_capital=10_000)
     rig.rebalance({"AAPL": 0.1, "KO": 0.9})
-    scale_prices(rig.market, "KO", 1.15, since="2024-03-05")
+    rig.move("KO", 1.15, since="2024-03-05")
     rig.set_price("KO", "57.5")
     rig.alpaca.announce_split("AAPL", "2024-03-12", 10)
     rig.rebalance(on="2024-03-11")
+    rig.go_to("2024-03-12 09:00")
     rig.alpaca.apply_split("AAPL", 10)
     rescale_history(rig, "2024-03-12", 10)
     rig.rebalance(on="2024-03-12")
@@ -261,7 +267,7 @@ def test_an_unlisted_reverse_split_never_sells_the_users_shares(on_alpaca):
     rig.go_to("2024-04-01 09:00")
     rig.alpaca.apply_split("AAPL", 0.125, adjust_quantity=True)
     assert rig.orders(rig.rebalance(on="2024-04-01")) == []
-    assert (rig.positions, "frozen:AAPL" in rig.alerts) == ({"AAPL": 150}, True)
+    assert (rig.book.holdings, rig.book.others, rig.alerts) == ({"AAPL": 25}, {"AAPL": 125}, set())
     rescale_history(rig, "2024-04-01", 0.125)
     assert rig.rebalance({"KO": 0.4}, on="2024-04-02", force=True).status == "done"
     assert (rig.positions, rig.book.others) == ({"AAPL": 125, "KO": 800}, {"AAPL": 125})

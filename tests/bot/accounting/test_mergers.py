@@ -11,21 +11,22 @@ applied_or_not = pytest.mark.parametrize("applied", [True, False], ids=["applied
 
 
 def hold(make_rig, weights, *args, **settings):
-    """A bot that has traded on March 1, and has been down since."""
+    """A bot that has traded on March 1, and has been down until the night before the ex-date."""
     rig = make_rig(*args, **settings)
     rig.rebalance(weights)
+    rig.go_to(f"{EX_DATE} 08:00")
     return rig
 
 
 def end_trading(rig, symbol):
     rig.alpaca.delist(symbol)
-    scale_prices(rig.market, symbol, np.nan, since=EX_DATE)
+    rig.move(symbol, np.nan, since=EX_DATE)
 
 
 def halve_apple(rig):
     """AAPL spins off a quarter of a share of MSFT, which is half of its worth."""
     rig.set_price("AAPL", 100)
-    scale_prices(rig.market, "AAPL", 0.5, since=EX_DATE)
+    rig.move("AAPL", 0.5, since=EX_DATE)
 
 
 def returns(rig, day):
@@ -58,7 +59,7 @@ def test_a_missed_spin_off_is_no_loss_and_its_shares_are_the_portfolios(on_alpac
     rig = hold(on_alpaca, {"AAPL": 0.25})
     rig.alpaca.announce_spin_off("AAPL", EX_DATE, "MSFT", 0.25)
     if vendor_adjusts:
-        rig.set_price("AAPL", 100)
+        rig.alpaca.apply_split("AAPL", 2, adjust_quantity=False)
         rescale_history(rig, EX_DATE, 2)
     else:
         halve_apple(rig)
@@ -112,9 +113,9 @@ def test_a_merger_into_a_holding_that_is_then_renamed_is_one_position(on_alpaca)
     rig.alpaca.apply_rename("EQR", "VMRK")
     rig.market = steady_market({"AVB": 200, "VMRK": 50, "SPY": 500})
     rig.source = InMemory(rig.market)
-    scale_prices(rig.market, "AVB", np.nan, since=EX_DATE)
+    rig.move("AVB", np.nan, since=EX_DATE)
     assert returns(rig, EX_DATE) == {0}
-    scale_prices(rig.market, "VMRK", 1.1, since="2024-03-13")
+    rig.move("VMRK", 1.1, since="2024-03-13")
     rig.set_price("VMRK", 55)
     assert returns(rig, "2024-03-13") == {0, 0.04}
     assert (rig.book.holdings, rig.book.others, rig.alerts) == ({"VMRK": 800}, {}, set())
@@ -123,8 +124,10 @@ def test_a_merger_into_a_holding_that_is_then_renamed_is_one_position(on_alpaca)
 def test_on_the_simulator_stocks_whose_merger_nothing_lists_become_cash(on_simulator):
     rig = hold(on_simulator, {"OLD": 0.2, "GONE": 0.2}, {"OLD": 200, "GONE": 50})
     for symbol in ("OLD", "GONE"):
-        scale_prices(rig.market, symbol, np.nan, since=EX_DATE)
-    assert (returns(rig, "2024-03-26"), rig.positions, rig.cash, rig.alerts) == ({0}, {}, 100_000, set())
+        rig.move(symbol, np.nan, since=EX_DATE)
+    assert (returns(rig, "2024-03-26"), rig.alerts) == ({0}, {"frozen:OLD", "frozen:GONE"})
+    rig.want({"SPY": 0})
+    assert (returns(rig, "2024-05-07"), rig.positions, rig.cash, rig.alerts) == ({0}, {}, 100_000, set())
 
 
 def rename(rig, prices):
@@ -150,8 +153,9 @@ def test_another_company_under_a_sold_holdings_old_ticker_is_another_stock(on_al
     rig.rebalance({"KO": 0.25}, on="2024-04-01")
     rig.market = steady_market({"NEW": 140, "KO": 50, "OLD": 20, "SPY": 500})
     rig.source = InMemory(rig.market)
-    scale_prices(rig.market, "OLD", np.nan, until="2024-04-02")
+    rig.move("OLD", np.nan, until="2024-04-02")
     rig.set_price("OLD", 20)
+    rig.alpaca.closes["OLD"] |= {day: 20 for day in rig.market.days if str(day) >= "2024-04-02"}
     rig.rebalance({"OLD": 0.25}, on=bought_on, force=True)
     assert (returns(rig, bought_on), rig.positions, rig.alerts) == ({0}, {"OLD": 1250}, set())
 

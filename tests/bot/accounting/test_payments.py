@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from storage.ledger.records import USER
-from tests.rig import SharedRig, scale_prices
+from tests.rig import SharedRig, rescale_history, scale_prices
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_an_unlisted_cash_merger_pays_its_holders_at_its_price(shared, price, ca
     alpaca.set_position("AAPL", 10)
     trade(shared, "2024-03-01", a={"AAPL": 0.3}, b={"AAPL": 0.1, "KO": 0.5})
     shared.go_to("2024-03-12 08:00")
-    scale_prices(shared.market, "AAPL", float("nan"), since="2024-03-12")
+    shared.move("AAPL", float("nan"), since="2024-03-12")
     alpaca.pay_merger("AAPL", price)
     if cash_comes == "later":
         row, alpaca.cash = alpaca.activities.pop(), alpaca.cash - 55 * price
@@ -98,7 +98,7 @@ def test_a_merger_that_is_both_listed_and_paid_counts_once(on_alpaca):
     rig = on_alpaca()
     rig.rebalance({"AAPL": 0.25})
     rig.alpaca.announce_merger("AAPL", "2024-03-12", cash=220)
-    scale_prices(rig.market, "AAPL", float("nan"), since="2024-03-12")
+    rig.move("AAPL", float("nan"), since="2024-03-12")
     rig.go_to("2024-03-14 08:00")
     rig.alpaca.pay_merger("AAPL", 220)
     rig.rebalance(on="2024-03-14 17:00")
@@ -113,7 +113,7 @@ def test_rows_for_shares_that_left_and_came_are_a_merger_or_a_rename(on_alpaca, 
     rig.go_to("2024-03-12 08:00")
     rig.alpaca.apply_exchange("OLD", other="NEW", shares=shares / 50)
     rig.alpaca.delist("OLD")
-    scale_prices(rig.market, "OLD", float("nan"), since="2024-03-12")
+    rig.move("OLD", float("nan"), since="2024-03-12")
     for symbol, moved in (("OLD", -50), ("NEW", shares)):
         rig.alpaca.post_activity(kind, 0, symbol=symbol, qty=str(moved))
     rig.rebalance(on="2024-03-12 17:00")
@@ -152,6 +152,6 @@ def test_cash_in_lieu_that_an_activity_names_pays_for_the_fraction(on_alpaca):
     rig.alpaca.apply_split("AAPL", 0.125)
     rig.alpaca.set_position("AAPL", 1)  # of 1.3125
     rig.alpaca.post_activity("SPLIT", 500, symbol="AAPL")
-    scale_prices(rig.market, "AAPL", 8, since="2024-03-12")
+    rescale_history(rig, "2024-03-12", 0.125)
     rig.rebalance(on="2024-03-13 17:00")
     assert {(row.equity, row.flow, row.growth) for row in rig.closes} == {(2100, 0, 1)}

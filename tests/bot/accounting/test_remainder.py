@@ -10,7 +10,7 @@ from tests.rig import rescale_history, scale_prices
 
 def move(rig, symbol, day, price):
     """From that day on. Returns the bot's return at its close."""
-    scale_prices(rig.market, symbol, price / float(rig.alpaca.prices[symbol]), since=day)
+    rig.move(symbol, price / float(rig.alpaca.prices[symbol]), since=day)
     rig.set_price(symbol, price)
     rig.rebalance(on=f"{day} 17:00")
     return round(rig.status["return_with_dividends"], 6)

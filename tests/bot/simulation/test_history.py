@@ -79,19 +79,19 @@ def test_the_drag_spares_cash_above_the_capital_limit(tmp_path):
     assert result.summary()["total_return"] == pytest.approx(0.999**12 - 1, abs=1e-5)
 
 
-def test_a_holding_whose_bars_stop_becomes_cash_at_its_last_price_after_ten_sessions(tmp_path):
+def test_a_holding_whose_bars_stop_becomes_cash_at_its_last_price_after_40_sessions(tmp_path):
     prices = stocks(20)
     market = steady_market({**prices, "SPY": 500})
     scale_prices(market, "S000", 0.5, since="2024-03-14")
     scale_prices(market, "S000", np.nan, since="2024-03-15")
     scale_prices(market, "S001", np.nan, since="2024-03-20", until="2024-04-03")  # only a gap, of nine
-    span = date(2024, 3, 1), date(2024, 4, 30)
+    span = date(2024, 3, 1), date(2024, 5, 31)
     result = backtest_of(dict.fromkeys(prices, 0.04), InMemory(market), tmp_path, *span, cost_bps=0)
     assert result.summary()["delisted"] == ["S000"]
-    assert result.equity["equity"]["2024-03-14":].tolist() == pytest.approx([98_000] * 33, abs=0.05)
-    assert result.equity["cash"]["2024-03-27":"2024-03-28"].tolist() == [20_000, 22_000]
+    assert result.equity["equity"]["2024-03-14":].tolist() == pytest.approx([98_000] * 55, abs=0.05)
+    assert result.equity["cash"]["2024-05-09":"2024-05-10"].diff().iloc[1] == 2000
     assert result.journal.balances("backtest")["backtest"].shares["S001"] * prices["S001"] == pytest.approx(
-        4000
+        3920  # its 4% of what is left
     )
 
 
@@ -152,8 +152,8 @@ def test_a_replay_equals_its_backtest_on_bad_data(cli, tmp_path, ignore_actions)
         "universe": ",".join(market.symbols),
         "ignore_actions": ignore_actions,
     }
-    backtest = run_backtest(load_settings(flags), date(2024, 2, 1), date(2024, 4, 5))
-    cli("replay", "--start=2024-02-01", "--end=2024-04-05", *(f"--set={k}={v}" for k, v in flags.items()))
+    backtest = run_backtest(load_settings(flags), date(2024, 2, 1), date(2024, 4, 12))
+    cli("replay", "--start=2024-02-01", "--end=2024-04-12", *(f"--set={k}={v}" for k, v in flags.items()))
     assert (backtest.delisted, backtest.deferred) == (["SYN000"], [date(2024, 3, 1), date(2024, 4, 1)])
     with open_ledger(load_settings()) as ledger:
         assert trades(ledger.fills("replay")) == trades(backtest.fills)

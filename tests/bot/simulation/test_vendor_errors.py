@@ -87,17 +87,24 @@ def test_a_switch_to_data_whose_closes_are_all_lower_is_no_loss(rig, tmp_path):
     assert rig.status["benchmark_return"] == pytest.approx(0)
 
 
-def test_a_holding_with_no_bar_for_ten_sessions_becomes_cash_at_its_last_close(rig):
+def test_a_holding_with_no_bar_is_frozen_within_days_and_after_40_sessions_becomes_cash_at_its_last_close(
+    rig,
+):
     rig.scale(1.2, first="2024-03-12")
     rig.yahoo.bars["AAPL"] = rig.yahoo.bars["AAPL"].loc[:"2024-03-12"]
-    rig.close("03-12", "03-25")
+    rig.close("03-12", "03-14")
+    assert rig.alerts == set()
+    rig.close("03-15")
+    assert rig.alerts == {"frozen:AAPL"}
+    rig.close("05-07")
     assert rig.book.holdings == {"AAPL": 125}
-    rig.close("03-26")
+    rig.close("05-08")
+    assert rig.alerts == set()
     assert (rig.book.holdings, rig.book.cash, rig.status["return"]) == ({}, 105_000, pytest.approx(0.05))
     assert rig.titles("info") == ["AAPL has no more prices: it became $30,000.00 of cash"]
 
 
 def test_a_holding_stays_while_its_downloads_fail(rig):
     rig.yahoo.fault = {"AAPL": "500"}.get
-    rig.close("03-28")
+    rig.close("05-28")
     assert rig.book.holdings == {"AAPL": 125}

@@ -66,7 +66,7 @@ def test_the_capital_limit_holds_and_returns_are_measured_on_it(on_either):
     rig = on_either(max_capital=10_000)
     rig.rebalance({"AAPL": 1.0})
     assert rig.positions == {"AAPL": 50}
-    scale_prices(rig.market, "AAPL", 1.25, since="2024-03-05")
+    rig.move("AAPL", 1.25, since="2024-03-05")
     rig.go_to("2024-04-01")
     rig.set_price("AAPL", 250)
     rig.rebalance()
@@ -102,7 +102,7 @@ def test_no_buy_above_a_tenth_of_the_daily_volume(on_either):
 
 def test_a_drawdown_alerts_once_and_by_default_stops_nothing(on_simulator):
     rig = on_simulator()
-    scale_prices(rig.market, "AAPL", 0.8, since="2024-03-05", until="2024-04-10")
+    rig.move("AAPL", 0.8, since="2024-03-05", until="2024-04-10")
     rig.rebalance({"AAPL": 1.0})
     assert [rig.rebalance(on=day).status for day in ("2024-03-06", "2024-03-07", "2024-04-01")][-1] == "done"
     assert rig.titles("alert") == ["The account is 20.0% below its peak"]
@@ -112,7 +112,7 @@ def test_a_drawdown_alerts_once_and_by_default_stops_nothing(on_simulator):
 
 def test_the_drawdown_halt_lasts_until_resume_and_sells_nothing(on_simulator):
     rig = on_simulator(drawdown_halt=0.1)
-    scale_prices(rig.market, "AAPL", 0.88, since="2024-03-05")
+    rig.move("AAPL", 0.88, since="2024-03-05")
     rig.rebalance({"AAPL": 1.0})
     assert rig.rebalance({"KO": 1.0}, on="2024-04-01").status == "halted"
     assert (rig.positions, rig.alerts) == ({"AAPL": 500}, {"guard"})
@@ -164,7 +164,7 @@ def test_pause_stops_a_flatten_that_is_waiting(on_alpaca, cli):
 
 def test_no_recovery_notice_while_the_account_is_still_down(on_simulator):
     rig = on_simulator(drawdown_halt=0.2)
-    scale_prices(rig.market, "AAPL", 0.75, since="2024-03-05")
+    rig.move("AAPL", 0.75, since="2024-03-05")
     rig.rebalance({"AAPL": 1.0})
     rig.rebalance(on="2024-03-05 16:30")
     rig.rebalance(on="2024-03-06 16:30")

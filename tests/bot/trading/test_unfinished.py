@@ -43,7 +43,7 @@ def test_a_stock_that_is_stepped_out_of_stays_the_strategys_and_is_bought_back(o
 
 def test_a_buy_far_from_the_last_close_is_made_the_next_session(on_either):
     rig = on_either()
-    scale_prices(rig.market, "AAPL", 0.5, since="2024-03-01")
+    rig.move("AAPL", 0.5, since="2024-03-01")
     rig.set_price("AAPL", 100)
     assert rig.rebalance({"AAPL": 0.5, "KO": 0.1}).detail == "Left for later: AAPL."
     assert (rig.rebalance(on="2024-03-01 14:00").status, rig.status["unfinished"]["left"]) == (

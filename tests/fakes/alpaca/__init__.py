@@ -23,7 +23,10 @@ Market
     other_assets = [row]                more rows for the asset list, such as recorded ones
     set_bars(symbol, frame)             indexed by date: open, high, low, close, volume (split-adjusted)
                                         and optionally adj_close
-    sip_history = False                 a key that is entitled to IEX alone
+    set_closes(symbol, days, closes)    as traded, for raw bars. scale_closes(symbol, factor, since, until)
+                                        changes them; so do a split, a rename and a delisting, from today on
+    sip_history = False                 a key that is entitled to IEX alone: noisy closes, with gaps
+    serves_bars = False                 a key that is refused all bars
     announce_split(symbol, day, ratio), announce_stock_dividend(symbol, day, rate),
     announce_rename(symbol, day, new_symbol), announce_spin_off(symbol, day, child, shares),
     announce_merger(symbol, day, acquirer=, shares=, cash=), announce_removal(symbol, day)      only list it

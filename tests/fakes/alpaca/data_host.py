@@ -3,6 +3,8 @@
 import re
 from datetime import datetime, time, timedelta
 from fractions import Fraction
+from functools import cache
+from hashlib import blake2b
 from math import prod
 
 from storage.market.calendar import NEW_YORK
@@ -11,6 +13,7 @@ from tests.fakes.alpaca.messages import Refusal, dashed, dotted, read_stamp, sta
 
 VALID_SYMBOL = re.compile(r"[A-Z]+(\.[A-Z]+)?|[A-Z][A-Z0-9]+")
 IEX_SHARE = 0.03
+IEX_NOISE, IEX_GAPS = 0.004, 0.08  # how far its last trade is from the close, and the share of days with none
 SIP_DELAY = timedelta(minutes=15)
 CUSIP = "000000000"
 
@@ -39,11 +42,15 @@ def bars(fake, request):
     end = _end(query["end"]) if "end" in query else fake.now - SIP_DELAY
     if feed == "sip" and (end > fake.now - SIP_DELAY or not fake.sip_history):
         raise _not_subscribed()
+    if not fake.serves_bars:
+        raise Refusal(403, None, "forbidden")
+    first = (start - timedelta(microseconds=1)).astimezone(NEW_YORK).date() + timedelta(days=1)
+    last = min(end, fake.now - timedelta(hours=9.5)).astimezone(NEW_YORK).date()
     found = [
         (symbol, day)
         for symbol in sorted(_symbols(request))
-        for day in fake.bars.get(symbol, ())
-        if start <= _midnight(day) <= end and _midnight(day) + timedelta(hours=9.5) <= fake.now
+        for day in fake.bars.get(symbol) or fake.closes.get(symbol, ())
+        if first <= day <= last and (feed == "sip" or symbol in fake.bars or _luck(symbol, day) > IEX_GAPS)
     ]
     page, token = _page(found, query, 1000, 10_000)
     grouped = {}
@@ -53,13 +60,17 @@ def bars(fake, request):
 
 
 def _bar(fake, symbol, day, feed, adjustments):
+    if symbol not in fake.bars:
+        noise = IEX_NOISE * (2 * _luck(day, symbol) - 1) if feed == "iex" else 0
+        prices = dict.fromkeys(("o", "h", "l", "c", "vw"), round(fake.closes[symbol][day] * (1 + noise), 6))
+        return {"t": _stamp_of(day), **prices, "v": 1000, "n": 10}
     row = fake.bars[symbol][day]
     splits = [a for a in fake.announcements if a.symbol == symbol and "split" in a.kind and a.day > day]
     undone = 1 if adjustments & {"split", "all"} else float(prod(split.value for split in splits))
     dividends = row.get("adj_close", row["close"]) / row["close"] if adjustments & {"dividend", "all"} else 1
     prices = {name[0]: row[name] * undone * dividends for name in ("open", "high", "low", "close")}
     volume = int(row["volume"] / undone * (IEX_SHARE if feed == "iex" else 1))
-    return {"t": stamp(_midnight(day)), **prices, "v": volume, "n": volume // 100, "vw": prices["c"]}
+    return {"t": _stamp_of(day), **prices, "v": volume, "n": volume // 100, "vw": prices["c"]}
 
 
 def corporate_actions(fake, request):
@@ -138,6 +149,16 @@ def _page(rows, query, default, most):
     if not 1 <= limit <= most:
         raise Refusal(400, None, f"invalid limit: larger than the allowed maximum of {most}")
     return rows[first : first + limit], str(first + limit) if first + limit < len(rows) else None
+
+
+def _luck(*key):
+    """From 0 to 1, and always the same for one key."""
+    return int.from_bytes(blake2b(repr(key).encode(), digest_size=2).digest()) / 2**16
+
+
+@cache
+def _stamp_of(day):
+    return stamp(_midnight(day))
 
 
 def _midnight(day):

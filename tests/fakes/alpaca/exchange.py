@@ -348,11 +348,15 @@ class Exchange(Market):
     @locked
     def apply_split(self, symbol, ratio, adjust_quantity=True):
         self.prices[symbol] = (self.prices[symbol] / exact(ratio)).quantize(Decimal("0.0001"))
+        self.scale_closes(symbol, 1 / float(ratio), self.today)
         if adjust_quantity and symbol in self.positions:
             self.set_position(symbol, (self.positions[symbol] * exact(ratio)).quantize(NANO, ROUND_DOWN))
 
     @locked
     def apply_rename(self, symbol, new_symbol, move_position=True):
+        """The new ticker gets the whole history, and the old one keeps its own."""
+        self.closes[new_symbol] = dict(self.closes.get(symbol, {}))
+        self.scale_closes(symbol, 0, self.today)
         for table in (self.assets, self.prices, self.bars, self.positions if move_position else {}):
             if symbol in table:
                 table[new_symbol] = table.pop(symbol)

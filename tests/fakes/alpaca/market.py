@@ -59,6 +59,8 @@ class Market:
         self.other_assets = []  # further rows of the list, as they are to be sent
         self.prices = {}
         self.bars = {}
+        self.closes = {}
+        self.serves_bars = True
         self.announcements = []
         self.sip_history = True
         self._traded_at = {}
@@ -119,6 +121,7 @@ class Market:
     def delist(self, symbol):
         self.set_prices({symbol: None})
         self.set_asset(symbol, tradable=False, active=False)
+        self.scale_closes(symbol, 0, self.today)
 
     @locked
     def remove_asset(self, symbol):
@@ -128,6 +131,16 @@ class Market:
     def set_bars(self, symbol, frame):
         rows = frame.dropna(subset="close").sort_index().to_dict("index")
         self.bars[symbol] = {as_day(day): row for day, row in rows.items()}
+
+    def set_closes(self, symbol, days, closes):
+        self.closes[symbol] = {day: close for day, close in zip(days, closes, strict=True) if close > 0}
+
+    @locked
+    def scale_closes(self, symbol, factor, since, until=date.max):
+        closes, since, until = self.closes.get(symbol, {}), as_day(since), as_day(until)
+        self.set_closes(
+            symbol, closes, [c * (factor if since <= day < until else 1) for day, c in closes.items()]
+        )
 
     def announce_split(self, symbol, day, ratio):
         kind = "forward_split" if exact(ratio) > 1 else "reverse_split"

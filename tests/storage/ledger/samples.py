@@ -68,13 +68,15 @@ def entry(source="f1", **changes):
 
 
 def account():
-    return r.AccountState("a", DAY, NOW, NOW, {"AAPL": {DAY: 190.1}}, [])
+    return r.AccountState("a", DAY, NOW, NOW, [{"symbol": "AAPL"}])
 
 
 def portfolio():
     return r.Portfolio(
         *("a", "main", "a", DAY, {"SPY": r.BenchmarkQuote(520.5, 519.0)}, {"AAPL": 190.1}, {"AAPL": 188.0}),
         *({"AAPL": 0.1}, {"NVDA": r.BuyBack(DAY, 0.1)}, [r.Attribution(DAY, {"AAPL": {"x": 1.0}})], DAY, DAY),
+        owed={"NVDA": D("0.729270001"), "": D("-1.5")},
+        restate=True,
     )
 
 

@@ -20,7 +20,7 @@ KILLED_BEFORE_COMMIT = """
 import os, pathlib, signal, sys
 from alembic import op
 from storage.ledger.engine import open_engine
-op.drop_column = lambda *_: os.kill(os.getpid(), signal.SIGKILL)  # the last step
+op.drop_column = lambda *_: os.kill(os.getpid(), signal.SIGKILL)  # late in each migration
 open_engine(pathlib.Path(sys.argv[1]), sys.argv[2] or None)
 """
 

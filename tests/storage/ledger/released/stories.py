@@ -32,6 +32,8 @@ def move(rig, day, **factors):
     for symbol, factor in factors.items():
         scale_prices(rig.market, symbol, factor, since=day)
         if hasattr(rig, "alpaca"):
+            if hasattr(rig.alpaca, "closes"):  # the fakes of the releases had no raw bars
+                rig.alpaca.scale_closes(symbol, factor, day)
             rig.set_price(symbol, round(float(rig.alpaca.prices[symbol]) * factor, 4))
 
 
@@ -90,6 +92,7 @@ def alpaca(rig):
 def splits(rig):
     rig.rebalance({"AAPL": 0.4, "KO": 0.2, "MSFT": 0.2})
     rig.rebalance(on="2024-03-11 17:00")
+    rig.go_to("2024-03-12 09:00")
     rig.alpaca.apply_split("AAPL", 10, adjust_quantity=False)
     rig.alpaca.announce_split("AAPL", "2024-03-12", 10)
     rescale_history(rig, "2024-03-12", 10)
@@ -99,10 +102,12 @@ def splits(rig):
     rig.alpaca.announce_split("KO", "2024-03-14", 2)
     rig.rebalance(on="2024-03-13")
     yield "stepped-around"
+    rig.go_to("2024-03-14 09:00")
     rig.alpaca.apply_split("KO", 2)
     rescale_history(rig, "2024-03-14", 2, "KO")
     rig.rebalance(on="2024-03-14")
     rig.rebalance(on="2024-03-14 17:00")
+    rig.go_to("2024-03-15 09:00")
     rig.alpaca.apply_split("MSFT", 4)
     rig.rebalance(on="2024-03-15")
     yield "not-yet-listed"
@@ -117,6 +122,7 @@ def splits(rig):
 def rename(rig):
     rig.rebalance({"AAPL": 0.5, "KO": 0.2})
     rig.rebalance(on="2024-03-11 17:00")
+    rig.go_to("2024-03-12 09:00")
     rig.alpaca.apply_rename("KO", "NEW")
     rig.source = InMemory(steady_market({"AAPL": 200, "NEW": 50, "SPY": 500}))
     rig.rebalance(on="2024-03-12")
