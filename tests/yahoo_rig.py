@@ -13,7 +13,9 @@ class YahooRig(SimulatorRig):
         self.yahoo.now = self.clock
         self.enter_context(self.yahoo)
 
-    def broker(self, decider, ledger):
+    def broker(self, decider=None, ledger=None):
+        if not decider:
+            return self.trader().broker
         return build_simulator(self.settings, decider.loader, self.clock, "simulated", ledger, live=True)
 
     def go_to(self, when):

@@ -24,6 +24,7 @@ from storage.market.adjust import simple_ratio
 from storage.market.symbols import KNOWN
 
 MATCH = 0.01  # in logs: a step that is this near to a ratio is that ratio, given the noise of IEX's closes
+ROUGH_MATCH = 0.05  # a vendor values a spun-off stock at some earlier price
 LEAST_STEP = 0.02  # in logs: a smaller one proves nothing by itself
 SAME_EVENT = timedelta(days=5)  # sources may date one action this far apart
 DELISTED_AFTER = 10  # sessions without a bar, by when the deal that ended a stock is nearly always listed
@@ -117,7 +118,7 @@ class Judge:
 
         There are two if a stock dividend's rate can be read in two ways. The first test that can tell
         decides:
-        1. The vendor has divided its history by that ratio.
+        1. The vendor has divided its history by what a share became: that ratio, and any spun-off value.
         2. The broker has multiplied its quantity by it. Prices overrule this if the ratio is large.
         3. With the split, a holder's value changes less overnight than without it.
 
@@ -129,8 +130,11 @@ class Judge:
         symbol, day = splits[0].symbol, splits[0].day
         stock, row = self._stock(symbol, day), self._history.row(day)
         before, since, step = stock.before(row), stock.since(row), stock.step(row)
+        children = [(self._price_since(str(a.new_symbol), day), float(a.new_ratio)) for a in spin_offs]
+        spun_off = sum(price * shares for price, shares in children if price)
         for split in splits:
-            if step and not spin_offs and distance(step, float(split.ratio)) < MATCH:
+            became = float(split.ratio) + (spun_off / since if since else 0)
+            if step and distance(step, became) < min(ROUGH_MATCH if spin_offs else MATCH, distance(step, 1)):
                 return split
         for split in splits:
             prices_tell = before and since and not spin_offs and distance(float(split.ratio), 1) > CLEAR
@@ -138,8 +142,6 @@ class Judge:
                 return split
         if not (before and since):
             return None
-        children = [(self._price_since(str(a.new_symbol), day), float(a.new_ratio)) for a in spin_offs]
-        spun_off = sum(price * shares for price, shares in children if price)
 
         def change_of_value(split: CorporateAction | None) -> float:
             value = spun_off + (since * float(split.ratio) + float(split.cash) if split else since)

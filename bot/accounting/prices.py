@@ -53,7 +53,7 @@ def as_traded(history: History, actions: Sequence[CorporateAction], misfits: Seq
         if action.ratio and (symbol := last_ticker(action.symbol, action.day, renames)) in history.columns:
             own[symbol].append(action)
     by_vendor = history.later_splits(history.splits)
-    booked = history.later_splits({s: [Split(s, a.day, float(a.ratio)) for a in own[s]] for s in own})
+    borne_out = history.later_splits({s: _vendors_ratios(history.splits[s], own[s]) for s in own})
     raw = history.raw.copy()
     has_gaps = (np.isnan(raw) & (history.vendor > 0)).any(axis=0).tolist()
     for symbol, column in history.columns.items():
@@ -62,12 +62,21 @@ def as_traded(history: History, actions: Sequence[CorporateAction], misfits: Seq
             _fill_gaps(raw[:, column], history.vendor[:, column], by_vendor[:, column], breaks)
     closes = raw
     # The last of these is the best. Data from a file may be adjusted for splits that are still to come.
-    for scale in (1.0, by_vendor[-1], by_vendor, booked * by_vendor[-1]):
+    for scale in (1.0, by_vendor[-1], by_vendor, borne_out * by_vendor[-1]):
         official = history.vendor * scale
         closes = np.where(np.abs(official / raw - 1) <= NOISE, official, closes)
     for symbol, found in own.items():
         _value_unpriced_children(history, closes, symbol, found, renames)
     return Prices(history.market, actions, history.first, history.columns, closes, misfits)
+
+
+def _vendors_ratios(listed: Sequence[Split], actions: Sequence[CorporateAction]) -> list[Split]:
+    """What the vendor divides by for each day of the `actions`: the ratio that it lists, or else theirs."""
+    ratios: dict[date, float] = defaultdict(lambda: 1.0)
+    for action in actions:
+        ratios[action.day] *= float(action.ratio)
+    ratios.update({split.day: split.ratio for split in listed if split.day in ratios})
+    return [Split(actions[0].symbol, day, ratio) for day, ratio in ratios.items()]
 
 
 def _fill_gaps(raw: np.ndarray, vendor: np.ndarray, listed: np.ndarray, breaks: Sequence[int]) -> None:

@@ -51,7 +51,8 @@ def pass_on(books: Books, new: Sequence[Entry], main: str, takes_all: bool, pric
         freed = max(change, spare - spare_before, ZERO)  # covering a short sale frees what was set aside
         if spare < 0:  # a day's spending is net of its income, whenever the bot happened to look
             spent = min(sum((entry.cash for entry in that_day), passed), ZERO)
-            due = min(max(spent - passed, min(change, ZERO)), max(change, ZERO) * takes_all)
+            outlays = (min(entry.cash, ZERO) for entry in entries if entry.kind in ("hand_trade", "payment"))
+            due = min(max(spent - passed, min(change, sum(outlays, ZERO))), max(change, ZERO) * takes_all)
             amount = max(spare, due, -most)
         else:
             amount = min(spare, freed) * takes_all

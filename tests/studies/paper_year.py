@@ -28,6 +28,8 @@ def test_twelve_months(real_data, ledger, slack, monkeypatch):
             alpaca.announce_split(split.symbol, split.day, split.ratio)
         for name, value in (alpaca.env() | {"KELLYBOT_DATA": str(real_data)}).items():
             monkeypatch.setenv(name, value)
+        for symbol in prices.market.symbols:
+            alpaca.set_closes(symbol, prices.market.days, prices.closes(symbol))
         ever_held = set()
         ex_dates = {(split.symbol, split.day) for split in prices.market.splits}
         alpaca.set_prices(prices.on(START, "open"))

@@ -15,6 +15,7 @@ CLEAR = log(1.4)  # a split of this size can be told from a bad day in any stock
 SMALLEST = 0.03
 REAL_MOVE = log(1.2)  # real prices have moved nearly this far on an ex-date, so less proves nothing
 NEARBY = 5  # bars by which the step may miss the listed day
+NEWS = 4  # times the usual dollar volume: a step on so much trading is real, and no misdated split
 COMMON = (1.25, 4 / 3)
 
 
@@ -76,7 +77,8 @@ def _follow(
     if abs(size) > CLEAR:
         near = range(max(index - NEARBY, 1), min(index + NEARBY + 1, len(priced)))
         exact = (i for i in near if abs(abs(bars.move(column, priced[i - 1], priced[i]) / size) - 1) < 0.1)
-        index = min(exact, key=lambda i: abs(i - index), default=index)
+        quiet = (i for i in exact if not bars.activity(column, priced[i]) > NEWS * max(ratio, 1))
+        index = min(quiet, key=lambda i: abs(i - index), default=index)
     previous, row = priced[index - 1 : index + 1].tolist()
     opening, fall, adjusted_fall = (
         -bars.move(column, previous, row, name) / size for name in ("open", "close", "adj_close")

@@ -155,3 +155,15 @@ def test_cash_in_lieu_that_an_activity_names_pays_for_the_fraction(on_alpaca):
     rescale_history(rig, "2024-03-12", 0.125)
     rig.rebalance(on="2024-03-13 17:00")
     assert {(row.equity, row.flow, row.growth) for row in rig.closes} == {(2100, 0, 1)}
+
+
+def test_a_dividend_on_shares_that_a_split_explains_only_later_is_the_holders(shared):
+    trade(shared, "2024-03-01", a={"KO": 0.75})
+    shared.go_to("2024-03-12 08:00")
+    shared.alpaca.apply_split("KO", "1.01")  # too small to show in the prices
+    look(shared, "2024-03-12 17:00")
+    shared.go_to("2024-03-14 08:00")
+    shared.alpaca.declare_dividend("KO", 1, paid_on="2024-03-15")
+    assert look(shared, "2024-03-15 17:00")[0] == {"a": 5_300, "b": 30_000, "c": 40_000, "user": 10_003}
+    shared.alpaca.announce_split("KO", "2024-03-12", "1.01")
+    assert look(shared, "2024-03-18 17:00")[0] == {"a": 5_303, "b": 30_000, "c": 40_000, "user": 10_000}

@@ -33,6 +33,9 @@ SLIPS = {"bad_close": 0.06, "missing_bar": 0.03, "dividend": 0.05}
 ACTIONS = {"split": 0.04, "spin_off": 0.015, "withdrawn": 0.01, "halt": 0.004, "merger": 0.003}
 AT_ALPACA = {"rename": 0.003, "removal": 0.001}
 EX_DATE_MOVE = 0.18  # the largest true move on the day of any of 212 real splits and spin-offs
+# While a vendor is late with a split, a close may be IEX's own. That is up to 0.4% off, on up to 5% of the
+# money.
+TOLERANCE, WITH_IEX = 1e-4, 3e-4
 APART = 20  # sessions between two splits of one stock
 
 
@@ -356,6 +359,7 @@ class Walk:
         """Returns the largest error of any day in the return, the drawdown or the equity."""
         rig, worst, closes = self.rig, 0, self.closes()
         balances = rig.ledger.balances(rig.ledger.accounts()[-1])
+        tolerance = WITH_IEX if self.alpaca and not self.alpaca.sip_history else TOLERANCE
         for owner, truth in self.truth.growth.items():
             rows, peaks = rig.ledger.closes(rig.portfolio_id(owner)), np.maximum.accumulate([1, *truth])[1:]
             ours = np.array(
@@ -363,8 +367,8 @@ class Walk:
             )
             ours[:, 2] /= self.truth.equity[owner]
             gaps = np.abs(ours - np.column_stack([truth, truth / peaks, np.ones(len(truth))]))
-            first = int((gaps > 1e-4).any(axis=1).argmax())
-            assert gaps.max() < 1e-4, f"{owner} from {rows[first].day}: {gaps[first]}"
+            first = int((gaps > tolerance).any(axis=1).argmax())
+            assert gaps.max() < tolerance, f"{owner} from {rows[first].day}: {gaps[first]}"
             worst, held = max(worst, gaps.max()), balances[rig.portfolio_id(owner)].shares
             for symbol in {*held, *self.truth.held[owner]} - {CASH}:
                 gap = (float(held.get(symbol, 0)) - self.truth.held[owner][symbol]) * closes[symbol]

@@ -180,3 +180,33 @@ def test_one_thread_and_two_give_the_same_run(market):
     settings, span = load_settings({"universe": "all"}), (date(2024, 1, 1), date(2024, 6, 30))
     one, two = (run_backtest(settings, *span, source=InMemory(market), workers=n).summary() for n in (1, 2))
     assert one == two
+
+
+@pytest.mark.parametrize(
+    ("symbol", "bought", "swapped", "end", "expected"),
+    [
+        ("MRNA", "2020-11-02", "2020-12-01", "2020-12-31", 1.723),
+        ("CVNA", "2023-01-03", "2023-02-02", "2023-02-28", 2.514),
+        ("PENN", "2020-03-19", "2020-03-23", "2020-03-31", 1.165),
+    ],
+)
+def test_a_stock_that_has_really_doubled_is_sold(real_data, tmp_path, symbol, bought, swapped, end, expected):
+    (tmp_path / "weights.csv").write_text(f"date,symbol,weight\n{bought},{symbol},0.99\n{swapped},KO,0.99\n")
+    settings = {"strategy": "weights", "weights": tmp_path / "weights.csv", "data": str(real_data)}
+    settings["cadence"] = "yearly"  # so that it trades on the file's dates alone
+    found = run_backtest(load_settings(settings), date.fromisoformat(bought), date.fromisoformat(end))
+    assert found.summary()["total_return"] == pytest.approx(expected, abs=0.0005)
+
+
+@pytest.mark.parametrize("resumes", ["2024-03-21", "2024-04-24"], ids=["12 sessions", "35 sessions"])
+def test_a_halted_stock_takes_its_next_real_price(tmp_path, resumes):
+    market = steady_market()
+    scale_prices(market, "AAPL", np.nan, since="2024-03-05", until=resumes)
+    scale_prices(market, "AAPL", 0.01, since=resumes)
+    write_folder(market, tmp_path / "data")
+    source, days = (
+        open_source(load_settings({"data": str(tmp_path / "data")})),
+        (date(2024, 3, 1), date(2024, 4, 26)),
+    )
+    found = backtest_of({"AAPL": 0.5}, source, tmp_path, *days, cost_bps=0, cash_buffer=0)
+    assert found.summary()["total_return"] == pytest.approx(-0.495)

@@ -108,3 +108,31 @@ def test_a_holding_stays_while_its_downloads_fail(rig):
     rig.yahoo.fault = {"AAPL": "500"}.get
     rig.close("05-28")
     assert rig.book.holdings == {"AAPL": 125}
+
+
+def test_a_fall_and_then_a_reverse_split_are_two_events(home):
+    with YahooRig(home, {"AAPL": 200, "KO": 50}) as rig:
+        rig.rebalance({"AAPL": 0.5})
+        rig.scale(0.7, first="2024-03-07")
+        rig.close("03-07", "03-18")
+        rig.scale(2, first="2024-03-19")
+        rig.yahoo.splits["AAPL"] = {date(2024, 3, 19): 0.5}
+        rig.close("03-19")
+        rig.scale(2, last="2024-03-18")
+        rig.close("03-20", "03-21")
+        assert (rig.positions, rig.status["return"]) == ({"AAPL": 125}, pytest.approx(-0.15))
+        rig.rebalance({"KO": 0.5}, on="2024-04-01")
+        assert rig.positions.keys() == rig.book.holdings.keys() == {"KO"}
+
+
+def test_shares_that_were_sold_before_a_reverse_split_showed_leave_no_short_position(rig):
+    """A rise by a quarter is too common to hold a trade up, but this one was a 4:5 split."""
+    rig.scale(1.25, first="2024-03-12")
+    rig.rebalance({"SPY": 0.25}, on="2024-03-12", force=True)
+    rig.close("03-12")
+    rig.scale(1.25, last="2024-03-11")
+    rig.yahoo.splits["AAPL"] = {EX_DATE: 0.8}
+    rig.close("03-13", "03-14")
+    assert (rig.positions.keys(), rig.book.holdings.keys(), rig.book.others) == ({"SPY"}, {"SPY"}, {})
+    assert rig.status["equity"] == 106_250  # 25 shares too many were sold, and the money is spent
+    assert rig.status["return"] == pytest.approx(0)

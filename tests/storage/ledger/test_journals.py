@@ -84,3 +84,13 @@ def test_balances_are_the_sums_of_the_entries_however_often_each_is_heard_of(jou
     for kinds in (None, ["split"]):
         for since in (date.min, DAY - timedelta(days=2)):
             assert journals[0].entries("a", since, kinds) == journals[1].entries("a", since, kinds) != []
+
+
+def test_errors_since_the_last_trade_before_a_day(journals):
+    days = [DAY + timedelta(days=n) for n in range(5)]
+    errors = [entry(f"e{n}", kind="error", day=day) for n, day in enumerate(days)]
+    others = [entry("theirs", kind="error", portfolio="b"), entry("t", portfolio="b", day=days[3])]
+    for journal in journals:
+        journal.commit(*errors, *others, entry("t1", day=days[1]), entry("t4", day=days[4]))
+        assert journal.errors_since_trade("a", "a", days[1]) == errors
+        assert journal.errors_since_trade("a", "a", days[4]) == errors[2:]

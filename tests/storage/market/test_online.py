@@ -346,3 +346,20 @@ def test_a_download_by_a_clock_that_is_ahead_keeps_no_later_bar_from_coming(yaho
     yahoo.today = date(2024, 6, 4)
     market = Online([Yahoo(home)], home).load(ALL, START, MONDAY)
     assert closes(market, "AAPL") == pytest.approx(served(yahoo, "AAPL", MONDAY))
+
+
+def test_a_split_that_yahoo_withdraws_leaves_the_cache(yahoo, source):
+    yahoo.splits["NVDA"] = {FRIDAY: 3}
+    assert source().load(ALL, START, FRIDAY).splits == (("NVDA", FRIDAY, 3),)
+    yahoo.splits["NVDA"], yahoo.today = {}, date(2024, 6, 5)
+    assert source().load(ALL, START, date(2024, 6, 4)).splits == ()
+
+
+def test_a_close_that_was_only_corrected_does_not_rescale_the_live_price(yahoo, source):
+    right = yahoo.bars["NVDA"].loc[str(FRIDAY)].copy()
+    yahoo.bars["NVDA"].loc[str(FRIDAY)] *= 1.15
+    source().load(ALL, START, FRIDAY)
+    yahoo.bars["NVDA"].loc[str(FRIDAY)] = right
+    assert source().latest_prices(["NVDA"], MONDAY) == {
+        "NVDA": pytest.approx(served(yahoo, "NVDA", MONDAY)[-1])
+    }
