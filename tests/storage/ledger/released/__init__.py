@@ -1,4 +1,7 @@
-"""Ledgers that release 0.1.0 (a69a14e) wrote, and the stories behind them."""
+"""Ledgers that released versions wrote, in a folder for each format, and the stories behind them.
+
+Format 0001 is that of release 0.1.0 (a69a14e), and 0002 that of release 0.2.0 (a3d814e).
+"""
 
 import gzip
 import json
@@ -12,19 +15,19 @@ from storage.ledger.backup import LEDGER_FILE
 from storage.ledger.engine import upgrade
 
 HERE = Path(__file__).parent
-NAMES = sorted(path.name.removesuffix(".json.gz") for path in HERE.glob("*.json.gz"))
+FILES = {path.name.removesuffix(".json.gz"): path for path in sorted(HERE.glob("*/*.json.gz"))}
 
 
 def install(name, home, url=None):
     """Put a released ledger in the home, or in PostgreSQL. Returns what the release's `status` showed."""
-    fixture = json.loads(gzip.decompress((HERE / f"{name}.json.gz").read_bytes()))
+    fixture = json.loads(gzip.decompress(FILES[name].read_bytes()))
     home.mkdir(parents=True)
     with closing(sqlite3.connect(home / LEDGER_FILE)) as connection:
         connection.executescript(fixture["sql"])
     if url:
-        _copy_to_postgres(read_tables(home), url)
+        _copy_to_postgres(read_tables(home), url, FILES[name].parent.name)
         (home / LEDGER_FILE).unlink()
-    del fixture["status"]["updated"]  # the same moment, but now always in UTC
+    fixture["status"].pop("updated", None)  # the same moment, but now always in UTC
     return fixture["status"]
 
 
@@ -38,9 +41,9 @@ def read_tables(home, url=None):
         }
 
 
-def _copy_to_postgres(rows, url):
+def _copy_to_postgres(rows, url, version):
     with _connect(None, url) as connection:
-        upgrade(connection, "0001")
+        upgrade(connection, version)
         connection.exec_driver_sql("SET TIME ZONE 'UTC'")  # as SQLite's times are
         for table in _tables(connection):
             if rows[table.name] and table.name != "alembic_version":

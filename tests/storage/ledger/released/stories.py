@@ -1,6 +1,6 @@
 """What happens to a bot before and after an upgrade. Each `yield` names a moment at which one takes place.
 
-They use only what the test rig had in release 0.1.0, since write.py plays them on that.
+Each uses only what the test rig had in the release of its format, since write.py plays it on that.
 """
 
 from storage.market.synthetic import InMemory, write_folder
@@ -19,9 +19,9 @@ def write_blend_data(folder):
     (folder / "weights.csv").write_text("symbol,weight\nAAPL,0.3\nMSFT,0.7\n")
 
 
-def story(broker, **settings):
+def story(broker, version="0001", **settings):
     def register(play):
-        STORIES[play.__name__] = play, broker, settings
+        STORIES[play.__name__] = play, broker, settings, version
         return play
 
     return register
@@ -129,3 +129,53 @@ def rename(rig):
     yield "not-yet-listed"
     rig.alpaca.announce_rename("KO", "2024-03-12", "NEW")
     rig.rebalance(on="2024-03-12 17:00")
+
+
+@story("alpaca", "0002")
+def missed(rig):
+    """Release 0.2.0 did not count what the owed shares earned, so it read 0.9% where 5% is right."""
+    rig.rebalance({"AAPL": 0.5})
+    rig.rebalance(on="2024-03-11 17:00")
+    rig.go_to("2024-03-12 09:00")
+    rig.alpaca.apply_split("AAPL", 10, adjust_quantity=False)
+    rig.alpaca.announce_split("AAPL", "2024-03-12", 10)
+    rescale_history(rig, "2024-03-12", 10)
+    rig.rebalance(on="2024-03-12 17:00")
+    move(rig, "2024-03-14", AAPL=1.1)
+    rig.rebalance(on="2024-03-14 17:00")
+    yield "split-still-owed"
+    rig.rebalance(on="2024-04-01")
+    move(rig, "2024-04-02", AAPL=1.2)
+    for day in ("04-02 17:00", "05-01", "06-03", "06-14 17:00"):
+        rig.rebalance(on=f"2024-{day}")
+    yield "split-long-ago"
+    rig.rebalance({"KO": 0.5}, on="2024-07-01")
+    rig.rebalance(on="2024-07-02 17:00")
+
+
+@story("shared", "0002")
+def three(rig):
+    def take_turns(on, **weights):
+        for name in rig.names:
+            rig.act_for(name)
+            rig.rebalance(weights.get(name), on=on if name == "a" else None)
+
+    rig.alpaca.set_position("AAPL", 10)
+    take_turns("2024-03-01", a={"AAPL": 0.5}, b={"AAPL": 0.2, "KO": 0.5}, c={"MSFT": 0.9})
+    move(rig, "2024-03-05", AAPL=1.1, KO=0.9)
+    rig.go_to("2024-03-12 09:00")
+    rig.alpaca.apply_split("AAPL", 10)
+    rig.alpaca.apply_split("MSFT", 2, adjust_quantity=False)
+    rig.alpaca.announce_split("MSFT", "2024-03-12", 2)
+    rescale_history(rig, "2024-03-12", 2, "MSFT")
+    rescale_history(rig, "2024-03-12", 10)
+    rig.alpaca.deposit(5_000)
+    move(rig, "2024-03-13", MSFT=1.1)
+    take_turns("2024-03-13 17:00")
+    yield "portfolios"
+    take_turns("2024-04-01", a={"KO": 0.5}, b={"AAPL": 0.6})
+    move(rig, "2024-04-02", MSFT=1.05, KO=1.1)
+    take_turns("2024-04-02 17:00")
+
+
+STORIES["twin"] = simulator, "simulator", {"cost_bps": 10}, "0002"

@@ -1,6 +1,6 @@
-"""Writes the fixtures, with release 0.1.0 checked out in FOLDER:
+"""Writes the fixtures of one format, with its release checked out in FOLDER:
 
-PYTHONPATH=FOLDER python tests/storage/ledger/released/write.py
+PYTHONPATH=FOLDER python tests/storage/ledger/released/write.py 0002
 """
 
 import gzip
@@ -17,12 +17,18 @@ from stories import BLEND, STORIES, write_blend_data
 
 from tests import rig as rigs
 
-HERE = Path(__file__).resolve().parent
+HERE = Path(__file__).resolve().parent / sys.argv[1]
 
 
-class Simulator(rigs.TwinRig):
-    def resume(self):
-        self.ledger.resume()
+def rig_of(broker):
+    if HERE.name == "0002":
+        return {"simulator": rigs.SimulatorRig, "alpaca": Alpaca, "shared": rigs.SharedRig}[broker]
+
+    class Simulator(rigs.TwinRig):
+        def resume(self):
+            self.ledger.resume()
+
+    return {"simulator": Simulator, "alpaca": Alpaca}[broker]
 
 
 class Alpaca(rigs.AlpacaRig):
@@ -56,13 +62,15 @@ def save(name, home):
 
 
 def main():
-    write_blend_data(Path.cwd())
-    kellybot(Path("replay").resolve(), "replay", "--start", "2024-03-01", "--end", "2024-04-03", *BLEND)
-    save("replayed-blend", Path("replay").resolve())
-    for name, (play, broker, settings) in STORIES.items():
-        with {"simulator": Simulator, "alpaca": Alpaca}[broker](Path(name).resolve(), **settings) as rig:
-            for moment in play(rig):
-                save(f"{name}-{moment}", rig.home)
+    if HERE.name == "0001":
+        write_blend_data(Path.cwd())
+        kellybot(Path("replay").resolve(), "replay", "--start", "2024-03-01", "--end", "2024-04-03", *BLEND)
+        save("replayed-blend", Path("replay").resolve())
+    for name, (play, broker, settings, version) in STORIES.items():
+        if version == HERE.name:
+            with rig_of(broker)(Path(name).resolve(), **settings) as rig:
+                for moment in play(rig):
+                    save(f"{name}-{moment}", rig.home)
 
 
 if __name__ == "__main__":
