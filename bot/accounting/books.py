@@ -123,7 +123,10 @@ class Books:
 
 
 def share_out(amount: Decimal, parts: dict[str, Decimal], step: Decimal) -> dict[str, Decimal]:
-    """`amount` in proportion to `parts`, in whole steps that sum to it exactly."""
+    """`amount` in proportion to `parts`, in whole steps that sum to it exactly.
+
+    For example, $1 in three equal parts is $0.33, $0.34 and $0.33.
+    """
     shares, rest = {}, sum(parts.values(), ZERO)
     for owner in sorted(parts):
         shares[owner] = amount if parts[owner] == rest else (amount * parts[owner] / rest).quantize(step)

@@ -3,6 +3,12 @@
 Facts are trades, payments, and the changes at the broker that neither explains. The entries made here follow
 from those and from the confirmed corporate actions alone. They are worked out afresh at each reconciliation,
 and whatever differs from what is booked becomes a further entry, so late or withdrawn news needs no rule.
+
+For example, a portfolio holds 100 shares and the user 10. On Monday the broker shows 220. The 110 new ones
+are booked as the user's `unexplained` change. On Tuesday a 2:1 split is confirmed. It gives the portfolio 100
+shares and the user 10, and an `explained` entry takes the 110 back. Had the broker still shown 110 in all,
+the new shares would have left again as its `error`. If the split is withdrawn, nothing derives those entries
+any more, and further ones undo them.
 """
 
 from collections import defaultdict
@@ -77,7 +83,9 @@ def derive(
         applied,
     )
     best = _Replay(books, start, facts, actions, price_of, set()).run()
-    # Shares that one action brought and a later one took may never have shown, and yet have come.
+    # Shares that one action brought and a later one took may never have shown, and yet have come. While the
+    # bot is down, 100 shares may split into 200 and then be merged away. The reading that leaves less
+    # unexplained is taken.
     for place, action in enumerate(actions):
         unlooked = (a.symbol for a in actions[place + 1 :] if a.day <= best.looks.next(action.day))
         for symbol in {action.symbol, action.new_symbol}.intersection(unlooked):
@@ -194,6 +202,11 @@ class _Replay:
             self._cover(entry.symbol, entry.day)
 
     def _take_change(self, symbol: str, day: date) -> None:
+        """What no action has claimed of a day's change is the user's, unless it makes up an old error.
+
+        For example, the broker left out 900 shares in March, and 900 turn up in June. They are the
+        portfolio's.
+        """
         change = self._changes[symbol][day]
         self._held[symbol][USER] += change
         missing = self._long_missing(symbol)
@@ -215,7 +228,11 @@ class _Replay:
         return {owner: shares for owner, shares in missing.items() if shares}
 
     def _cover(self, symbol: str, day: date, price: Decimal | None = None) -> None:
-        """The user's own shares go first, and then the portfolios', by holding. A price makes it a sale."""
+        """The user's own shares go first, and then the portfolios', by holding. A price makes it a sale.
+
+        For example, the user has 10 shares, and two portfolios have 60 and 40. If the user sells 30, the
+        portfolios give up 12 and 8, and get the cash for them.
+        """
         held = self._held[symbol]
         portfolios = {owner: shares for owner, shares in held.items() if owner != USER and shares > 0}
         if portfolios and held[USER] < DUST and (taken := min(-held[USER], sum(portfolios.values(), ZERO))):
@@ -233,7 +250,12 @@ class _Replay:
                 self._add(_Slot(USER, day, kind, f"{kind}/{day}", symbol), shares, -cash)
 
     def _apply(self, action: CorporateAction) -> None:
-        """Each holder gets what the action gives. What was not delivered leaves again, as an error."""
+        """Each holder gets what the action gives. What was not delivered leaves again, as an error.
+
+        An action has a leg for each thing that it changes. A merger of 100 shares for half a share and $10
+        each has three: 100 old shares go, 50 new ones come, and so does $1,000. Each leg is looked for among
+        the broker's changes by itself.
+        """
         held = {owner: shares for owner, shares in self._held[action.symbol].items() if shares}
         if not held.keys() - {USER}:
             return
@@ -256,6 +278,11 @@ class _Replay:
                     self._fall_short(action, symbol, share_out(short, due, SHARE_STEP if symbol else CENT))
 
     def _fall_short(self, action: CorporateAction, symbol: str, short: dict[str, Decimal]) -> None:
+        """Take back from each owner the part of a leg that did not come.
+
+        Less than a share may have been paid in cash, which is no error. For example, 105 shares in a 1:10
+        reverse split should be 10.5, and the broker gives 10 and the price of half a share.
+        """
         total = sum(short.values(), ZERO)
         if symbol == action.symbol and not action.ratio:  # the broker still shows a stock that is no more
             self._move(action, "error", symbol, {USER: -total})
@@ -304,6 +331,8 @@ class _Replay:
         """How much of what is due the broker delivered, which then counts as explained.
 
         A change is taken whole if it is about right. With no `slack`, a larger one may hold it among others.
+        For example, a split is due to bring 100 shares. A change of 99.5 is taken whole, and the rest counts
+        as a fraction. Of a change of 130, 100 are taken, and 30 stay unexplained.
         """
         first, latest = action.day - EARLY, date.max if self._applied else self.looks.next(action.day + LATE)
         changes = {d: change for d, change in self._changes[symbol].items() if first <= d <= latest}

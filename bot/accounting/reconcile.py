@@ -116,7 +116,12 @@ def fact_entries(
 
 
 def _dated(draft: Books, symbol: str, gap: Decimal, start: date, today: date) -> list[tuple[date, Decimal]]:
-    """A gap that undoes an unexplained one, or a fact that the balances held already, takes its day."""
+    """The days on which a gap between the books and the broker is booked. That is usually `today`.
+
+    But a broker's balance may move before its activities say why. For example, $500 turns up on Monday and is
+    booked as unexplained. On Wednesday the activities list it as Monday's dividend, so the books have $500
+    too much. That gap is dated Monday, where it cancels the first one.
+    """
 
     def amount(entry: Entry) -> Decimal:
         return entry.cash if not symbol else entry.shares if entry.symbol == symbol else ZERO

@@ -29,6 +29,10 @@ def pass_on(books: Books, new: Sequence[Entry], main: str, takes_all: bool, pric
 
     What the user spends comes out of `main` as far as its cash goes. What they bring in goes to it, if it
     `takes_all`, once their loan and their short sales are covered.
+
+    For example, the user buys $10,000 of stock by hand while `main` has $4,000 of cash. `main` gives up the
+    $4,000 as a withdrawal, and the other $6,000 are the user's loan. A later deposit of $10,000 repays the
+    loan, and gives `main` $4,000.
     """
     if not any(entry.cash and entry.portfolio == USER for entry in new):
         return []

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bot.accounting.account import renames_in
+from bot.accounting.owed import total
 from bot.formats import count, money
 from bot.trading.guards import guard_buys, within_band
 from bot.trading.life import unclaimed_cash
@@ -30,7 +31,8 @@ from storage.market.market import BENCHMARK, last_closes
 from storage.market.symbols import KNOWN
 
 NO_PRICE = "it has no price"
-SUSPECTED = "its price has moved as in a split that the data does not show yet"
+SUSPECTED = "it seems to have had a split that the data does not show yet"
+LISTED_WITHIN = timedelta(days=7)  # of a split, the broker or the vendor nearly always lists it
 QUOTE_WAIT = timedelta(days=10)  # then a holding that is still not quoted waits for the next rebalance
 ATTRIBUTED = timedelta(days=90)  # more than the closes that may be valued again
 
@@ -87,7 +89,7 @@ class Planner:
         if self.holdings.keys() - prices.keys():
             tick.value_waiting_closes()
         portfolio = tick.portfolio
-        suspected = self.broker.suspected_splits(symbols - prices.keys())
+        suspected = self.broker.suspected_splits(symbols - prices.keys()) | self._shrunk()
         known = (
             portfolio.closes
             | portfolio.prices
@@ -170,6 +172,19 @@ class Planner:
         )
         portfolio = replace(portfolio, prices={s: known[s] for s in symbols if s in known}, buy_back=buy_back)
         return Plan(run, portfolio if portfolio.started else self._started(portfolio, prices), entries)
+
+    def _shrunk(self) -> dict[str, Decimal]:
+        """The holdings of which the user has just lost shares with no explanation, at their last closes.
+
+        That is nearly always a reverse split which nobody lists yet. It has then shrunk the portfolio's
+        shares too, and to sell as many as the books show would be to sell the user's.
+        """
+        if not self.broker.can.serve_others:
+            return {}
+        recent = self.tick.books.entries(self.day - LISTED_WITHIN, ["unexplained", "explained", "lost"])
+        changes = total([entry for entry in recent if entry.portfolio == USER]).shares
+        closes = self.tick.portfolio.prices | self.tick.portfolio.closes
+        return {s: Decimal(f"{closes.get(s, 0):.8g}") for s in self.holdings if changes.get(s, 0) <= -1}
 
     def _sellable(self, whole: Collection[str]) -> Mapping[str, Decimal]:
         """Sharing by holding can leave a portfolio a fraction of a stock that trades only in whole shares."""

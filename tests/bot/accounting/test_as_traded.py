@@ -138,3 +138,19 @@ def test_with_no_raw_bars_the_record_waits_for_a_split_that_nobody_lists(rig):
     rig.rebalance(on="2024-03-14 17:00")
     assert [row.growth for row in rig.closes] == pytest.approx([1] * 10)
     assert rig.alerts == {"split:AAPL 2024-03-12"}
+
+
+def test_a_holding_that_has_shrunk_is_not_sold_until_that_is_explained(on_alpaca):
+    """A 1:4 reverse split comes with a spin-off, so the price only doubles and cannot confirm it."""
+    rig = on_alpaca()
+    rig.alpaca.set_position("AAPL", 1000)
+    rig.rebalance({"AAPL": 0.4})
+    rig.go_to("2024-04-01 09:00")
+    move(rig, 2, "2024-04-01")
+    rig.alpaca.apply_exchange("AAPL", 0.25, "MSFT", 0.25)
+    assert rig.rebalance({"AAPL": 0.1}, on="2024-04-01").status != "done"
+    assert rig.positions["AAPL"] == 300
+    rig.alpaca.announce_split("AAPL", "2024-04-01", 0.25)
+    rig.alpaca.announce_spin_off("AAPL", "2024-04-01", "MSFT", 0.25)
+    assert rig.rebalance(on="2024-04-02").status == "done"
+    assert (rig.book.holdings, rig.book.others) == ({"AAPL": 25, "MSFT": 50}, {"AAPL": 250, "MSFT": 250})
