@@ -110,6 +110,11 @@ def _symbols(entries: Sequence[Entry], actions: Sequence[CorporateAction]) -> se
     return {symbol for symbol in named.union(entry.symbol for entry in entries) if symbol}
 
 
+def _cash_tolerance(cash: Decimal) -> Decimal:
+    """How far a payment may be from what the listed terms give, which are rounded."""
+    return CENT + abs(cash) / 100
+
+
 def _cause_day(entry: Entry) -> date:
     """The day of the action or change that a derived entry follows from."""
     return date.fromisoformat(entry.source[-10:])
@@ -132,6 +137,7 @@ class _Replay:
         unseen: set[tuple[str, str]],
     ) -> None:
         self.unseen, self.undelivered = unseen, set[tuple[str, str]]()
+        self._mispaid = 0  # how many actions brought cash that is the price of some other number of shares
         self._errors, self._applied, recent = facts.errors, facts.applied, facts.recent
         self._given_up: dict[tuple[str, str], dict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
         for entry in recent:  # by source and symbol, the shares that each portfolio has been booked to lose
@@ -175,11 +181,10 @@ class _Replay:
         return self
 
     def misfit(self) -> int:
-        """How many changes in shares stay unexplained, and how many deliveries are missing."""
+        """How many changes in shares stay unexplained, and how many deliveries are missing or do not fit."""
         left = sum(bool(change) for s, changes in self._changes.items() if s for change in changes.values())
-        return left + len(
-            {slot[3:] for slot, amounts in self.wanted.items() if slot.kind == "error" and any(amounts)}
-        )
+        missing = {slot[3:] for slot, amounts in self.wanted.items() if slot.kind == "error" and any(amounts)}
+        return left + len(missing) + self._mispaid
 
     def _counts_from(self, symbol: str, day: date) -> date:
         """A change that comes shortly before an action on that stock may be that action, and waits for it."""
@@ -268,6 +273,7 @@ class _Replay:
             }
         if action.cash and sum(held.values()) and (paid := self._collect(action, action.symbol)):
             self._move(action, action.kind, CASH, share_out(paid, held, CENT))
+            self._mispaid += abs(paid - sum(held.values()) * action.cash) >= _cash_tolerance(paid)
         else:
             legs[CASH] = {owner: (shares * action.cash).quantize(CENT) for owner, shares in held.items()}
         for symbol, due in legs.items():
@@ -298,8 +304,13 @@ class _Replay:
             self._add(_Slot(owner, action.day, action.kind, action.key, symbol), cash=cash)
 
     def _collect(self, action: CorporateAction, symbol: str) -> Decimal:
-        """Take the cash that the broker's activities show for `symbol`, from shortly before the action on."""
-        days, paid = [day for day in self._proceeds[symbol] if day >= action.day - EARLY], ZERO
+        """Take the cash that the broker's activities show for `symbol`, from shortly before the action on.
+
+        Cash from shortly before the stock's next action on belongs to that one.
+        """
+        later = (a.day - EARLY for a in self._actions if a.symbol == symbol and a.day > action.day)
+        until, paid = min(later, default=date.max), ZERO
+        days = [day for day in self._proceeds[symbol] if action.day - EARLY <= day < until]
         for day in days:
             cash = self._proceeds[symbol].pop(day)
             self._add(_Slot(USER, day, "distribution", action.key, symbol), cash=-cash)
@@ -336,7 +347,7 @@ class _Replay:
         """
         first, latest = action.day - EARLY, date.max if self._applied else self.looks.next(action.day + LATE)
         changes = {d: change for d, change in self._changes[symbol].items() if first <= d <= latest}
-        tolerance = abs(due) * slack if slack else Decimal(1) if symbol else CENT + abs(due) / 100
+        tolerance = abs(due) * slack if slack else Decimal(1) if symbol else _cash_tolerance(due)
         following = [a for a in self._actions if a.day > action.day and a.symbol == symbol]
         until = min((a.day for a in following), default=date.max)
         repeated = min(

@@ -32,6 +32,7 @@ from storage.market.symbols import KNOWN
 
 NO_PRICE = "it has no price"
 SUSPECTED = "it seems to have had a split that the data does not show yet"
+SUSPECTED_ADVICE = "It is neither bought nor sold until the split is known, or a week has passed without one."
 LISTED_WITHIN = timedelta(days=7)  # of a split, the broker or the vendor nearly always lists it
 QUOTE_WAIT = timedelta(days=10)  # then a holding that is still not quoted waits for the next rebalance
 ATTRIBUTED = timedelta(days=90)  # more than the closes that may be valued again
@@ -89,7 +90,7 @@ class Planner:
         if self.holdings.keys() - prices.keys():
             tick.value_waiting_closes()
         portfolio = tick.portfolio
-        suspected = self.broker.suspected_splits(symbols - prices.keys()) | self._shrunk()
+        suspected = self.broker.suspected_splits(symbols - prices.keys()) | self.shrunk()
         known = (
             portfolio.closes
             | portfolio.prices
@@ -173,7 +174,7 @@ class Planner:
         portfolio = replace(portfolio, prices={s: known[s] for s in symbols if s in known}, buy_back=buy_back)
         return Plan(run, portfolio if portfolio.started else self._started(portfolio, prices), entries)
 
-    def _shrunk(self) -> dict[str, Decimal]:
+    def shrunk(self) -> dict[str, Decimal]:
         """The holdings of which the user has just lost shares with no explanation, at their last closes.
 
         That is nearly always a reverse split which nobody lists yet. It has then shrunk the portfolio's

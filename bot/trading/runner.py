@@ -10,7 +10,7 @@ from bot.accounting.news import FROZEN_ADVICE
 from bot.accounting.order_ids import sender_name
 from bot.logs import RUN
 from bot.trading.execute import Execution
-from bot.trading.planner import Plan, Planner
+from bot.trading.planner import SUSPECTED, SUSPECTED_ADVICE, Plan, Planner
 from bot.trading.runs import WORKING, moved
 from bot.trading.tick import Tick
 from storage.ledger.records import Notice, Record, Run
@@ -64,11 +64,13 @@ class Runner:
 
     def can_work(self, run: Run) -> bool:
         if run.session == self.tick.today:
-            return self.tick.may_trade and (run.state != "partial" or self._quoted(run))
+            return self.tick.may_trade and (run.state != "partial" or self._wait_is_over(run))
         return self.tick.may_start(early=run.kind == "flatten")
 
-    def _quoted(self, run: Run) -> bool:
-        return bool(run.waiting and self.tick.broker.prices(run.waiting))
+    def _wait_is_over(self, run: Run) -> bool:
+        """Whether some stock that the run waits for can be traded now."""
+        quoted = self.tick.broker.prices(run.waiting) if run.waiting else {}
+        return bool(quoted and quoted.keys() - Planner(self.tick).shrunk().keys())
 
     def step_around(self, *, buy_back: bool) -> Run | None:
         """A run that sells what has a corporate action next session, and buys back what was sold for one."""
@@ -213,7 +215,8 @@ class Runner:
         titles |= {s: f"{s} is frozen: {why}" for s, why in unsellable.items() if s in holdings}
         notices = []
         for symbol, title in titles.items():
-            notices += alerts.open(f"frozen:{symbol}", title, FROZEN_ADVICE)
+            advice = SUSPECTED_ADVICE if title.endswith(SUSPECTED) else FROZEN_ADVICE
+            notices += alerts.open(f"frozen:{symbol}", title, advice)
         for key in alerts.keys("frozen:") if run.kind != "split" else ():
             symbol = key.removeprefix("frozen:")
             if symbol not in titles and (run.scope is None or symbol in run.scope):

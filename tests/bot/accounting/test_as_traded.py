@@ -149,8 +149,23 @@ def test_a_holding_that_has_shrunk_is_not_sold_until_that_is_explained(on_alpaca
     move(rig, 2, "2024-04-01")
     rig.alpaca.apply_exchange("AAPL", 0.25, "MSFT", 0.25)
     assert rig.rebalance({"AAPL": 0.1}, on="2024-04-01").status != "done"
+    rig.rebalance(on="2024-04-01 14:00")
     assert rig.positions["AAPL"] == 300
+    assert rig.ledger.last_run(rig.portfolio_id("main"), "rebalance").plan_number == 1
+    assert "until the split is known" in "".join(notice.text for notice in rig.ledger.notices())
     rig.alpaca.announce_split("AAPL", "2024-04-01", 0.25)
     rig.alpaca.announce_spin_off("AAPL", "2024-04-01", "MSFT", 0.25)
     assert rig.rebalance(on="2024-04-02").status == "done"
     assert (rig.book.holdings, rig.book.others) == ({"AAPL": 25, "MSFT": 50}, {"AAPL": 250, "MSFT": 250})
+
+
+def test_the_cash_of_a_merger_is_not_taken_for_the_fraction_of_an_earlier_split(on_alpaca):
+    rig = on_alpaca(cash=2_100)
+    rig.rebalance({"AAPL": 0.2})  # 2.1 shares, so the split brings less than one
+    ignore_split(rig, ratio=1.25)
+    rig.rebalance(on="2024-03-13 17:00")
+    rig.go_to("2024-03-26 09:00")
+    rig.move("AAPL", float("nan"), since="2024-03-26")
+    rig.alpaca.pay_merger("AAPL", 160)
+    rig.rebalance(on="2024-03-27 17:00")
+    assert [row.growth for row in rig.closes] == pytest.approx([1] * 19)
