@@ -22,7 +22,7 @@ from bot.environment import setting_name
 from bot.errors import UsageError
 from bot.given import Given
 from bot.logs import quiet
-from bot.paths import user_path
+from bot.paths import exists, user_path
 from bot.reports.notebook import NotebookBacktest
 from bot.research.audit.audit import Audit, run_audit
 from bot.research.backtest import Backtest, run_backtest
@@ -79,7 +79,7 @@ def backtest(
 
 
 def report(
-    path: Path | str, results: "Backtest | Sequence[Backtest] | Mapping[str, Backtest] | WalkForward"
+    path: Path | str, results: Backtest | Sequence[Backtest] | Mapping[str, Backtest] | WalkForward
 ) -> Lineup:
     """Write the tear sheet of one backtest, or of several side by side. Returns them with their controls."""
 
@@ -100,7 +100,7 @@ def report_path(path: Path | str) -> Path:
     """Refuses, before any long work, a path that a report cannot or should not be written to."""
     path = user_path(path)
     try:
-        if path.is_dir() or (path.exists() and path.suffix.lower() not in (".html", ".htm")):
+        if path.is_dir() or (exists(path) and path.suffix.lower() not in (".html", ".htm")):
             raise UsageError(f"{path} exists, and is not an HTML file. Name one, such as report.html.")
         TemporaryFile(dir=next(folder for folder in path.absolute().parents if folder.exists())).close()
     except OSError as error:
@@ -140,7 +140,7 @@ def sweep(
     settings: Settings | None = None,
     progress: Progress | None = None,
     **changes: Any,
-) -> "Sweep":
+) -> Sweep:
     """A backtest for each combination in `grid`, on `jobs` cores (all by default) or a Dask `scheduler`.
 
     Results are kept in the home, and used again unless `fresh`.
@@ -186,7 +186,7 @@ def compare(
     settings: Settings | None = None,
     progress: Progress | None = None,
     **changes: Any,
-) -> "Comparison":
+) -> Comparison:
     """The ledger's record against a backtest of its dates, under its last run's settings and `changes`."""
 
     from bot.ledger import open_ledger
@@ -223,6 +223,6 @@ def _choices(name: str, values: Any) -> list[Any]:
 def _day(day: Day) -> date:
     try:
         day = day if isinstance(day, date) else datetime.fromisoformat(day)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UsageError(f"{day!r} is not a date. Write it as YYYY-MM-DD, such as 2024-06-03.") from None
     return day.date() if isinstance(day, datetime) else day

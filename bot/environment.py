@@ -9,6 +9,7 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from bot.errors import UsageError
+from bot.paths import exists
 from storage.errors import DataError
 from storage.text import read_text
 
@@ -42,7 +43,7 @@ def read_variables(known: Collection[str], env_file: Path = ENV_FILE) -> dict[st
 
 
 def _read_env_file(path: Path) -> dict[str, str]:
-    if not path.is_file():
+    if not (exists(path) and path.is_file()):
         return {}
     try:
         text = read_text(path, ENV_LIMIT_MB)

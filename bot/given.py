@@ -13,7 +13,7 @@ class Given(str):
 
     value: Any
 
-    def __new__(cls, label: str, value: Any = None) -> "Given":
+    def __new__(cls, label: str, value: Any = None) -> Given:
         given = super().__new__(cls, label)
         given.value = value
         return given

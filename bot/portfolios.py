@@ -35,7 +35,7 @@ class Roster:
     flags: Mapping[str, Any] = field(default_factory=dict)
     is_whole: bool = True  # then it stands for the retired portfolios too
 
-    def only(self, *names: str) -> "Roster":
+    def only(self, *names: str) -> Roster:
         for name in names:
             if name not in self.portfolios:
                 raise UsageError(
@@ -44,11 +44,11 @@ class Roster:
                 )
         return replace(self, portfolios={name: self.portfolios[name] for name in names}, is_whole=False)
 
-    def chosen(self, name: str | None) -> "Roster":
+    def chosen(self, name: str | None) -> Roster:
         """What `--portfolio` leaves."""
         return self.only(name.lower()) if name else self
 
-    def changed(self, **changes: Any) -> "Roster":
+    def changed(self, **changes: Any) -> Roster:
         portfolios = {name: settings.replace(**changes) for name, settings in self.portfolios.items()}
         return replace(
             self,
@@ -61,10 +61,10 @@ class Roster:
         """Whether the file has that portfolio now. One that cannot be read takes none out."""
         try:
             return not self.settings.portfolios or name in _read_tables(self.settings.portfolios)
-        except (UsageError, OSError):
+        except UsageError, OSError:
             return True
 
-    def reread(self) -> "Roster":
+    def reread(self) -> Roster:
         """With the portfolios that the file has now."""
         if not self.declared:
             return self

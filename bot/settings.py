@@ -28,7 +28,7 @@ from bot.blend import is_plugin, split_shares
 from bot.environment import ENV_FILE, PREFIX, read_variables, setting_name, variable
 from bot.errors import UsageError, did_you_mean
 from bot.given import Given
-from bot.paths import user_path
+from bot.paths import exists, user_path
 from storage.market.symbols import clean_symbol
 from strategies.built_in_settings import BuiltInSettings
 from strategies.settings import Cadence
@@ -281,7 +281,7 @@ class Settings(BaseSettings, BuiltInSettings):
         return url
 
     @model_validator(mode="after")
-    def _keys_when_needed(self) -> "Settings":
+    def _keys_when_needed(self) -> Settings:
         if "alpaca" in (self.broker, self.data.lower()) and not self.alpaca_keys:
             raise ValueError("Alpaca needs APCA_API_KEY_ID and APCA_API_SECRET_KEY, from a paper account")
         return self
@@ -313,7 +313,7 @@ class Settings(BaseSettings, BuiltInSettings):
         shown = {name for name in type(self).model_fields if not isinstance(getattr(self, name), SecretStr)}
         return self.model_dump(mode="json", include=shown)
 
-    def replace(self, unset: Collection[str] = (), /, **changes: Any) -> "Settings":
+    def replace(self, unset: Collection[str] = (), /, **changes: Any) -> Settings:
         """A validated copy with some settings changed, and without the plug-in's that are to be `unset`."""
         copy = validated({k: v for k, v in (dict(self) | changes).items() if k not in unset})
         copy.model_fields_set.intersection_update({*self.model_fields_set, *changes})
@@ -356,7 +356,7 @@ def load_settings(flags: Mapping[str, Any] | None = None, env_file: Path = ENV_F
     values |= {setting_name(k): v for k, v in (flags or {}).items() if v is not None}
     # The systemd unit and the image name their folder of settings, as they run in the home.
     for folder in (".", *os.environ.get("CONFIGURATION_DIRECTORY", "").split(":")):
-        if (file := folder / PORTFOLIOS_FILE).is_file():
+        if exists(file := folder / PORTFOLIOS_FILE) and file.is_file():
             values.setdefault("portfolios", file)
     if str(values.get("portfolios")).lower() == "none" and "portfolios" in values:
         values["portfolios"] = None

@@ -1,5 +1,5 @@
 # From the project's folder: docker build -f deploy/Dockerfile -t kellybot .
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-trixie AS build
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE deploy/constraints.txt ./
 COPY bot bot
@@ -9,7 +9,7 @@ COPY strategies strategies
 RUN python -m venv /opt/kellybot \
     && /opt/kellybot/bin/pip install --no-cache-dir -c constraints.txt ".[postgres]"
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 # LightGBM needs OpenMP.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends libgomp1 \

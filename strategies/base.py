@@ -38,7 +38,7 @@ class Selection:
         reasons: Mapping[str, Mapping[str, Any]] | None = None,
         details: Mapping[str, Any] | None = None,
         fallback: str | None = None,
-    ) -> "Selection":
+    ) -> Selection:
         """Trade nothing this time. The last weights stand, and so does the last state if none is given."""
         return cls(
             None, None, {} if reasons is None else reasons, details or {}, fallback, state, holding=True

@@ -28,7 +28,7 @@ def smooth(values: np.ndarray, span: int, rate: float) -> np.ndarray:
     count, columns = len(values), np.arange(values.shape[1])
     starts = np.isnan(values).sum(axis=0, dtype=np.int32) + span - 1
     level = values[np.minimum(starts - np.arange(span)[:, None], count - 1), columns].mean(axis=0)
-    rows = np.arange(min(starts.max() + 1, count))[:, None]
+    rows = np.arange(min(int(starts.max()) + 1, count))[:, None]
     filled = np.concatenate([values, np.zeros((-count % BLOCK, len(columns)))])
     np.copyto(filled[: len(rows)], level, where=rows <= starts)
     # Unrolled, the recursion is a matrix product within each block of rows, and another across the blocks.

@@ -54,7 +54,7 @@ class Books:
         self._read.clear()
         self.journal.commit(*records, *unsaved)
 
-    def draft(self) -> "Books":
+    def draft(self) -> Books:
         """A copy to work out further entries on."""
         draft = copy(self)
         draft.balances = defaultdict(Balance, {owner: held.copy() for owner, held in self.balances.items()})

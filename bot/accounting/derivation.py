@@ -164,7 +164,7 @@ class _Replay:
                 if entry.kind not in ("unexplained", "explained") and not _is_open(entry, start):
                     self._facts.append(entry)
 
-    def run(self) -> "_Replay":
+    def run(self) -> _Replay:
         steps: list[tuple[date, int, Callable[..., None], tuple]] = [
             *((action.day, 0, self._apply, (action,)) for action in self._actions),
             *((entry.day, 1, self._book, (entry,)) for entry in self._facts),

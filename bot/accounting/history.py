@@ -71,7 +71,7 @@ class History:
     splits: dict[str, list[Split]]
 
     @classmethod
-    def of(cls, market: Market, days: list[date], symbols: Sequence[str]) -> "History":
+    def of(cls, market: Market, days: list[date], symbols: Sequence[str]) -> History:
         """With the vendor's closes, and nothing from the broker yet."""
         first, columns = market.rows_through(days[0]) - 1, [market.columns.get(s, -1) for s in symbols]
         raw, vendor, trades = np.full((3, len(days), len(symbols)), np.nan)
@@ -80,7 +80,7 @@ class History:
         splits = {s: market.splits_by_column.get(c, []) for s, c in zip(symbols, columns, strict=True)}
         return cls(market, first, days, {s: c for c, s in enumerate(symbols)}, raw, vendor, trades, splits)
 
-    def copy(self) -> "History":
+    def copy(self) -> History:
         tables = {name: getattr(self, name).copy() for name in ("raw", "vendor", "trades", "splits")}
         return replace(self, **tables)
 

@@ -1,6 +1,7 @@
 """Makes a strategy anew for each decision, so that nothing but the journal carries over to the next."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
@@ -25,7 +26,7 @@ def maker(model: type[Strategy] | Strategy, settings: Settings) -> Callable[[], 
     copy, had = deepcopy(model), getattr(model, "settings", None) or model.Settings()
     own = vars(copy)["settings"] = _validated(model, dict(had) | chosen)
     if dict(own) != dict(had):
-        if _takes_settings(type(model)) and len(inspect.signature(type(model)).parameters) == 1:
+        if _takes_settings(type(model)) and len(_parameters(type(model))) == 1:
             type(copy).__init__(copy, own)  # it may work its history out from them
         elif "history" in vars(copy):
             raise UsageError(
@@ -45,8 +46,13 @@ def _build(kind: type[Strategy], own: StrategySettings, takes_settings: bool) ->
 
 def _takes_settings(kind: type[Strategy]) -> bool:
     """Not if its first parameter is one of its own, such as `window=20`."""
-    first = next(iter(inspect.signature(kind).parameters.values()), None)
+    first = next(iter(_parameters(kind)), None)
     return bool(first and first.kind <= first.VAR_POSITIONAL and first.default in (None, first.empty))
+
+
+def _parameters(kind: type[Strategy]) -> list[inspect.Parameter]:
+    # The annotations are not evaluated, as they may name what is imported only for a type checker.
+    return list(inspect.signature(kind, annotation_format=Format.STRING).parameters.values())
 
 
 def _validated(model: type[Strategy] | Strategy, values: dict[str, Any]) -> StrategySettings:

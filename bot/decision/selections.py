@@ -93,7 +93,7 @@ def _fractions(name: str, field: str, given: Any, allowed: Collection[str]) -> d
     for symbol, value in _items(name, field, given):
         try:
             in_range = bool(0 <= value <= 1 + 1e-6)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             in_range = False
         if not in_range:
             raise StrategyError(f"The strategy {name} gave {symbol} {value}, which is not from 0 to 1.")

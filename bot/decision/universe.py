@@ -31,7 +31,7 @@ class Universe:
     left_out: tuple[str, ...] = ()  # what its file names that is no US stock
 
     @classmethod
-    def of(cls, listing: Listing) -> "Universe":
+    def of(cls, listing: Listing) -> Universe:
         optional = frozenset(listing.symbols).difference(listing.typed)
         return cls("list", tuple(listing.symbols), optional, tuple(listing.left_out))
 

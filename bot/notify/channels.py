@@ -31,7 +31,7 @@ class Channel(Protocol):
     def check(self) -> None:
         """Raises UsageError if the URL can never work. Sends nothing."""
 
-    def send(self, message: "Message") -> None:
+    def send(self, message: Message) -> None:
         """Raises NotDelivered."""
 
 
@@ -74,7 +74,7 @@ class Slack:
     def check(self) -> None:
         """The settings have checked the URL."""
 
-    def send(self, message: "Message") -> None:
+    def send(self, message: Message) -> None:
         from html import escape
 
         # Unescaped, <!channel> would ping everyone.
@@ -92,7 +92,7 @@ class Apprise:
     def check(self) -> None:
         self._service()
 
-    def send(self, message: "Message") -> None:
+    def send(self, message: Message) -> None:
         import apprise
 
         try:

@@ -22,7 +22,7 @@ COLOURS = ("#3b82f6", "#94a3b8")  # both read on a light page and a dark one
 
 class NotebookBacktest(Backtest):
     @classmethod
-    def of(cls, result: Backtest) -> "NotebookBacktest":
+    def of(cls, result: Backtest) -> NotebookBacktest:
         return cls(*(getattr(result, field.name) for field in fields(result)))
 
     def explain(self, symbol: str, run: date | str | None = None) -> dict[str, Any]:
@@ -33,7 +33,7 @@ class NotebookBacktest(Backtest):
             return explain_in_run(self.journal, symbol, self.journal.runs[run])
         try:
             day = self.end if run is None else pd.Timestamp(run).date()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise UsageError(f"{run!r} is not a date. Write it as YYYY-MM-DD, such as {self.end}.") from None
         if not self.start <= day <= self.end or not (
             runs := [one for one, _ in self.rebalances if one.started_at.date() <= day]

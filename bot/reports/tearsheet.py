@@ -36,7 +36,7 @@ class Cell(NamedTuple):
     partial: bool  # the backtest lacks some of its sessions
 
 
-def write_tearsheet(path: Path, lineup: Lineup, *, walk_forward: "WalkForward | None" = None) -> None:
+def write_tearsheet(path: Path, lineup: Lineup, *, walk_forward: WalkForward | None = None) -> None:
     colours = {name: colour(place) for place, name in enumerate(lineup.results)}
     sheets = [_sheet(name, lineup, shade) for name, shade in colours.items()]
     ours = {sheet["name"]: sheet["curve"] for sheet in sheets}

@@ -40,7 +40,7 @@ class Bot:
     clock: SimulatedClock | None = None  # None when the time is real
 
 
-def build_alpaca(settings: Settings, replies: "Replies | None" = None) -> "AlpacaBroker":
+def build_alpaca(settings: Settings, replies: Replies | None = None) -> AlpacaBroker:
     from broker.alpaca import AlpacaBroker  # the simulator's users never wait for alpaca-py
 
     assert settings.alpaca_keys

@@ -27,7 +27,7 @@ def only_decider(settings: Settings, progress: Progress | None, dates: Dates) ->
     source = open_source(settings, progress)
     try:
         return build_decider(settings, source, dates)
-    except (UsageError, DataError):
+    except UsageError, DataError:
         if not (error := lost_strategy(settings)):
             raise
     return no_strategy(settings, source, dates, error)

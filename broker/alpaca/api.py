@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from alpaca.common.exceptions import APIError
 from alpaca.common.rest import RESTClient
@@ -19,8 +19,6 @@ WRONG_KEYS = (
     "Alpaca does not accept the keys. Set APCA_API_KEY_ID and APCA_API_SECRET_KEY to a paper account's "
     "current pair; resetting the account, or making new keys, ends the old ones."
 )
-
-T = TypeVar("T")
 
 
 class Unclear(BrokerUnavailable):
@@ -62,11 +60,11 @@ class Api:
             reraise=True,
         )
 
-    def get(self, path: str, read: Callable[[Any], T], version: str = "v2", **query: Any) -> T:
+    def get[T](self, path: str, read: Callable[[Any], T], version: str = "v2", **query: Any) -> T:
         send = partial(self._client.get, path, query, api_version=version)
         return self._retrying(self._once, f"GET /{version}{path}", send, read)
 
-    def lookup(self, path: str, read: Callable[[Any], T], **query: Any) -> T | None:
+    def lookup[T](self, path: str, read: Callable[[Any], T], **query: Any) -> T | None:
         try:
             return self.get(path, read, **query)
         except Declined as error:
@@ -77,11 +75,11 @@ class Api:
     def delete(self, path: str) -> None:
         self._retrying(self._send, f"DELETE /v2{path}", partial(self._client.delete, path))
 
-    def post(self, path: str, read: Callable[[Any], T], body: dict[str, str]) -> T:
+    def post[T](self, path: str, read: Callable[[Any], T], body: dict[str, str]) -> T:
         """Never retried."""
         return self._once(f"POST /v2{path}", partial(self._client.post, path, body), read)
 
-    def _once(self, request: str, send: Callable[[], Any], read: Callable[[Any], T]) -> T:
+    def _once[T](self, request: str, send: Callable[[], Any], read: Callable[[Any], T]) -> T:
         """Whatever is not JSON came from a gateway, and may pass. If `read` fails on JSON, it will again."""
         if (reply := self._send(request, send)) is None:
             raise Unclear("Alpaca's reply was empty.")
@@ -108,7 +106,7 @@ class Api:
     def _explain(self, request: str, status: int, body: str) -> Exception:
         try:
             reason = str(json.loads(body)["message"])
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             reason = ""  # a gateway's page, which says nothing about the request
         if status == 401 or (status == 403 and reason.lower().rstrip(".") in ("", "forbidden")):
             return AccessDenied(WRONG_KEYS)
@@ -125,7 +123,7 @@ class Api:
         return text[:MAX_MESSAGE]
 
 
-def all_pages(name: str, fetch: Callable[..., tuple[list[T], str | None]]) -> list[T]:
+def all_pages[T](name: str, fetch: Callable[..., tuple[list[T], str | None]]) -> list[T]:
     items, token = fetch()
     while token:
         page, following = fetch(page_token=token)

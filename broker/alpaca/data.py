@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from broker.alpaca import wire
 from broker.alpaca.api import Api, Declined, all_pages
@@ -17,7 +17,6 @@ SYMBOLS_PER_REQUEST = 200
 ACTIONS_PAGE = 1000
 # Alpaca filters by the day it processed an event, which can be some way from the day that counts.
 PROCESSING_GAP = timedelta(days=30)
-T = TypeVar("T")
 BARS_PAGE = 10_000
 
 
@@ -94,7 +93,7 @@ def pause(seconds: float) -> None:
     time.sleep(seconds)
 
 
-def _in_batches(fetch: Callable[..., T], symbols: Collection[str]) -> Iterator[T]:
+def _in_batches[T](fetch: Callable[..., T], symbols: Collection[str]) -> Iterator[T]:
     """One invalid symbol fails a whole data request, so the batch goes again without it."""
     spelt = sorted({wire.to_alpaca(symbol) for symbol in symbols})
     for index in range(0, len(spelt), SYMBOLS_PER_REQUEST):

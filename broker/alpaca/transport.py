@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from alpaca.common.rest import RESTClient
 from requests import PreparedRequest, Response, TooManyRedirects
@@ -15,8 +15,6 @@ WINDOW = 60  # seconds over which Alpaca counts requests
 FREE_LIMIT = 200
 OUR_SHARE = 0.95  # the account's owner may be using the dashboard too
 RATE_LIMITED_TRIES = 4
-
-Client = TypeVar("Client", bound=RESTClient)
 
 
 class Pacer:
@@ -54,7 +52,7 @@ def _seconds_to_reset(headers: Mapping[str, str]) -> float:
         return int(headers["Retry-After"])
     try:  # by the server's clock, since the host's may be wrong
         return int(headers["X-RateLimit-Reset"]) - parsedate_to_datetime(headers["Date"]).timestamp()
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return WINDOW
 
 
@@ -81,7 +79,7 @@ class Transport(HTTPAdapter):
         return response
 
 
-def harden(client: Client, transport: Transport) -> Client:
+def harden[Client: RESTClient](client: Client, transport: Transport) -> Client:
     client._retry = 0  # alpaca-py would send an order again after a 504
     session = client._session
     session.mount("http://", transport)

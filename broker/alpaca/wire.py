@@ -257,7 +257,7 @@ def number_or_zero(value: Any) -> Decimal:
 def positive(value: Any) -> Decimal | None:
     try:
         return number if (number := _number(value)) > 0 else None
-    except (ArithmeticError, ValueError):
+    except ArithmeticError, ValueError:
         return None
 
 

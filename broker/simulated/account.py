@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Decimal
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from msgspec import Struct, convert, json, structs
 
 from broker.base import BrokerError, CorporateAction, Order, OrderRequest, Payment
 
 VERSION = 3
-T = TypeVar("T", bound=Struct)
 
 
 class Close(Struct, frozen=True):
@@ -69,7 +68,7 @@ def load_account(
     if not store or not (documents := store.documents(prefix)):
         return None
 
-    def all_of(kind: type[T], folder: str) -> list[T]:
+    def all_of[T: Struct](kind: type[T], folder: str) -> list[T]:
         return [_read(kind, key, body) for key, body in documents.items() if key.startswith(prefix + folder)]
 
     return (
@@ -79,7 +78,7 @@ def load_account(
     )
 
 
-def _read(kind: type[T], key: str, body: str) -> T:
+def _read[T: Struct](kind: type[T], key: str, body: str) -> T:
     document = json.decode(body)
     if document.pop("version", None) != VERSION or document.keys() != set(kind.__struct_fields__):
         raise BrokerError(

@@ -222,7 +222,7 @@ class Ledger:
         for first in range(0, len(keys), BATCH):
             yield from self._rows(query, keys=keys[first : first + BATCH])
 
-    def _records(self, kind: type[rows.T], query: Any, **parameters: Any) -> list[rows.T]:
+    def _records[T](self, kind: type[T], query: Any, **parameters: Any) -> list[T]:
         return [rows.plain_from(kind, row) for row in self._rows(query, **parameters)]
 
 

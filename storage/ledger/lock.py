@@ -24,7 +24,7 @@ HOLDER = """
 """
 
 
-def hold_lock(path: Path, wait: float = 0.2, engine: "Engine | None" = None) -> AbstractContextManager[None]:
+def hold_lock(path: Path, wait: float = 0.2, engine: Engine | None = None) -> AbstractContextManager[None]:
     """Raises LedgerBusy, naming the holder, if the lock is not free within `wait` seconds.
 
     With a PostgreSQL `engine` the lock is the database's, so that it binds every home and host that uses it.
@@ -48,7 +48,7 @@ def _file_lock(path: Path, wait: float) -> Iterator[None]:
 
 
 @contextmanager
-def _database_lock(engine: "Engine", name: str, wait: float) -> Iterator[None]:
+def _database_lock(engine: Engine, name: str, wait: float) -> Iterator[None]:
     from sqlalchemy import event
     from sqlalchemy.exc import DBAPIError
 

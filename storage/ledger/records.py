@@ -159,7 +159,7 @@ class Balance(Struct):
             if not held:
                 del self.shares[entry.symbol]
 
-    def copy(self) -> "Balance":
+    def copy(self) -> Balance:
         return Balance(self.cash, dict(self.shares))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 from msgspec import Struct, convert, structs
 from sqlalchemy import Table
@@ -27,7 +27,6 @@ from storage.ledger.records import (
 )
 
 Row = Mapping[Any, Any]
-T = TypeVar("T")
 PLAIN: dict[type, Table] = {
     OrderRecord: tables.orders,
     Fill: tables.fills,
@@ -75,7 +74,7 @@ def _take_scores(run_id: str, part: dict[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
-def plain_from(kind: type[T], row: Row) -> T:
+def plain_from[T](kind: type[T], row: Row) -> T:
     return kind(**{name: value for name, value in row.items() if name != "number"})
 
 
@@ -97,7 +96,7 @@ def decision_from(row: Row, scores: Sequence[Row]) -> Decision:
     )
 
 
-def parsed(kind: type[T], row: Row) -> T:
+def parsed[T](kind: type[T], row: Row) -> T:
     """A record whose JSON holds dates, exact amounts or other records."""
     values = {name: value for name, value in row.items() if name not in ("number", "used_at")}
     return convert(_whole(kind, values), kind, str_keys=True)

@@ -25,9 +25,9 @@ def parse_factors(text: str, origin: object) -> pd.DataFrame:
         positions = [titles.index(name) for name in FACTORS]
         percent = np.array([[float(row.split(",")[p]) for p in positions] for row in months.values()])
         starts = np.array([f"{month[:4]}-{month[4:]}" for month in months], dtype="datetime64[M]")
-        ends = ((starts + 1).astype("datetime64[D]") - 1).astype("datetime64[s]")
+        ends = pd.to_datetime(starts) + pd.offsets.MonthEnd()
         return pd.DataFrame(np.where(percent > MISSING, percent / 100, np.nan), ends, FACTORS).sort_index()
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         raise DataError(
             f"{origin} should hold monthly rows like 202401,0.71,... under the titles {','.join(FACTORS)}. "
             "Use F-F_Research_Data_5_Factors_2x3 from Kenneth French's library as it comes."
@@ -38,5 +38,5 @@ def unzip_factors(content: bytes, origin: object) -> pd.DataFrame:
     try:
         with ZipFile(BytesIO(content)) as archive, archive.open(archive.namelist()[0]) as file:
             return parse_factors(decode(file.read(MAX_BYTES), origin), origin)
-    except (BadZipFile, IndexError):
+    except BadZipFile, IndexError:
         raise DataError(f"{origin} is not a zip of factors. Download it again.") from None

@@ -138,7 +138,7 @@ class Market:
         """The company's ticker in this market, or `symbol` if it has no column."""
         return self.symbols[self.columns[symbol]] if symbol in self.columns else symbol
 
-    def with_tables(self, table: Callable[[str], np.ndarray], **changes: Any) -> "Market":
+    def with_tables(self, table: Callable[[str], np.ndarray], **changes: Any) -> Market:
         """A copy whose six tables are `table(field)`."""
         tables: dict[str, Any] = {name: table(name) for name in FIELDS}
         return replace(self, **tables, **changes)

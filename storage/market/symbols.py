@@ -104,7 +104,7 @@ class Tickers:
         tuple[str, date], ...
     ] = ()  # former tickers, each with the day it may name another security
 
-    def extended(self, renames: Iterable[Rename]) -> "Tickers":
+    def extended(self, renames: Iterable[Rename]) -> Tickers:
         """With more renames, whose old tickers name the company only before their day.
 
         An undated one says that two tickers are one company, and is ignored if that is known.

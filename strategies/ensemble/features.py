@@ -34,7 +34,7 @@ class Sample:
     labels: np.ndarray  # 1 if the stock beat the universe's median over the following month
     today: pd.DataFrame
 
-    def of(self, symbols: list[str]) -> "Sample":
+    def of(self, symbols: list[str]) -> Sample:
         """These stocks' rows. Their labels still compare them with the whole universe."""
         rows = self.train.index.isin(symbols)
         return Sample(self.train[rows], self.labels[rows], self.today[self.today.index.isin(symbols)])

@@ -80,3 +80,12 @@ def test_mixes_lists_and_rates_as_typed():
     settings = load_settings({"benchmark": "spy:60%, agg:0.4", "exclude": "mo brk.b", "cash_yield": "4%"})
     assert settings.benchmark_mix == {"SPY": 0.6, "AGG": 0.4}
     assert (settings.excluded_symbols, str(settings.cash_yield)) == (["MO", "BRK-B"], "0.04")
+
+
+def test_a_settings_folder_that_cannot_be_reached_is_not_taken_for_an_empty_one(monkeypatch):
+    Path("config").symlink_to("config")  # a loop stops even root, whom permissions do not
+    monkeypatch.setenv("CONFIGURATION_DIRECTORY", "config")
+    with pytest.raises(OSError, match=r"portfolios\.toml"):
+        load_settings()
+    with pytest.raises(OSError, match=r"\.env"):
+        load_settings(env_file=Path("config/.env"))

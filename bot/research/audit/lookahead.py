@@ -118,7 +118,7 @@ class Probe:
     def uses_levels(self, truth: list[Decision]) -> bool:
         try:
             rescaled = replace(self, source=OtherLevels(self.source, self.as_of.toordinal())).decide()
-        except (StrategyError, DataUnavailable):
+        except StrategyError, DataUnavailable:
             return True
         return any(
             abs(one.targets.get(symbol, 0) - other.targets.get(symbol, 0)) > SAME

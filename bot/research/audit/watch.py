@@ -35,7 +35,7 @@ OTHER_SOURCES = {
     "sqlite3.connect": "a database",
 }
 SMALL_TABLE = 100  # cells: a few parameters, and no history
-_active: list["Reads"] = []
+_active: list[Reads] = []
 
 
 class Reads:
@@ -115,7 +115,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _on_call(frame: FrameType, event: str, _: Any) -> None:
     if event == "call" and str(frame.f_globals.get("__name__")).startswith(NATIVE_READERS):
-        for name in frame.f_locals.keys() & {"source", "path_or_paths"}:
+        for name in {"source", "path_or_paths"}.intersection(frame.f_locals):
             _active[-1].note(frame.f_locals[name])
 
 

@@ -51,7 +51,7 @@ class Trial:
     loader: int  # its place in the sweep's loaders
     family: str  # trials of one family make the same selections
     key: str  # stands for everything that the result depends on
-    control: "Trial | None" = None  # equal weight of its universe; None if it is one
+    control: Trial | None = None  # equal weight of its universe; None if it is one
 
 
 def plan_trials(

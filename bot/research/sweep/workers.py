@@ -81,7 +81,7 @@ def _dask(address: str) -> Iterator[Workers]:
         _check_workers(client, address)
         try:
             yield Workers(run, lambda v: client.scatter([v], hash=False)[0], sum(client.nthreads().values()))
-        except (CancelledError, KilledWorker):
+        except CancelledError, KilledWorker:
             raise UsageError(f"The cluster stopped, or its workers died. {KEPT} once it is back.") from None
 
 

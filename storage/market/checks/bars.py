@@ -29,7 +29,7 @@ class Steps(NamedTuple):
     rows: np.ndarray
     sizes: np.ndarray  # logarithms
 
-    def where(self, keep: np.ndarray) -> "Steps":
+    def where(self, keep: np.ndarray) -> Steps:
         return Steps(*(values[keep] for values in self))
 
     def each(self) -> Iterable[tuple[int, int, int, float]]:
@@ -51,7 +51,7 @@ class Bars:
     rescaled: bool = False  # a split had to be applied
 
     @classmethod
-    def of(cls, grid: Grid) -> "Bars":
+    def of(cls, grid: Grid) -> Bars:
         names = dict.fromkeys(["close", *FIELDS, *sorted(grid.fields)])
         with ThreadPoolExecutor(2) as pool:  # more would only raise the peak of memory
             return cls(grid.dates, grid.symbols, dict(zip(names, pool.map(grid.table, names), strict=True)))

@@ -205,5 +205,5 @@ def _ordinal(year: str, month: str, day: str) -> int:
         return date(
             full, MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month), int(day)
         ).toordinal()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return 0

@@ -83,7 +83,7 @@ class Actions:
     def splits(self) -> list[Split]:
         rows = np.flatnonzero((self.ratios > 0) & (self.ratios != 1))
         symbols = (self.symbols[code] for code in self.codes[rows])
-        return list(map(Split, symbols, self.days[rows].tolist(), self.ratios[rows].tolist()))
+        return list(map(Split, symbols, self.days[rows].tolist(), self.ratios[rows].tolist(), strict=True))
 
     def dividend_table(self, dates: np.ndarray, columns: Mapping[str, int], width: int) -> np.ndarray:
         """One that is dated on a day without bars comes with the next."""
@@ -148,7 +148,9 @@ class Reference:
     @cached_property
     def tickers(self) -> Tickers:
         sheet = self._sheet("symbol-aliases.csv")
-        return KNOWN if sheet is None else KNOWN.extended(map(Rename, _symbols(sheet, 0), _symbols(sheet, 1)))
+        if sheet is None:
+            return KNOWN
+        return KNOWN.extended(map(Rename, _symbols(sheet, 0), _symbols(sheet, 1), strict=True))
 
     @cached_property
     def caps(self) -> pd.DataFrame | None:

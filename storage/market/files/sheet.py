@@ -45,7 +45,7 @@ class Sheet:
     lines: np.ndarray | pd.RangeIndex  # each row's line in the file
 
     @classmethod
-    def of(cls, path: Path, titles: list[str], columns: Sequence[pa.Array]) -> "Sheet":
+    def of(cls, path: Path, titles: list[str], columns: Sequence[pa.Array]) -> Sheet:
         cells = pa.table(list(columns), [str(position) for position in range(len(titles))])
         return cls(path, ",", titles, cells, pd.RangeIndex(1, len(cells) + 1))
 
@@ -53,7 +53,7 @@ class Sheet:
         column = self.cells.column(position)
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
-    def where(self, keep: Any) -> "Sheet":
+    def where(self, keep: Any) -> Sheet:
         keep = np.asarray(keep)
         return self if keep.all() else replace(self, cells=self.cells.filter(keep), lines=self.lines[keep])
 
@@ -64,7 +64,7 @@ class Sheet:
                 raise DataError(f"{self.path} has several columns titled {self.header[position]}. Keep one.")
         return found
 
-    def without_totals(self) -> "Sheet":
+    def without_totals(self) -> Sheet:
         """Less a closing row of sums or means."""
         if not len(self.lines):
             return self

@@ -26,7 +26,7 @@ def read_signals(path: Path) -> pd.DataFrame:
     if path.suffix.lower() in (".parquet", ".pq") and path.is_file():
         try:
             return signals_from_frame(pd.read_parquet(path), path)
-        except (pa.ArrowException, OSError):
+        except pa.ArrowException, OSError:
             raise DataError(f"{path} cannot be read as Parquet. Write it again.") from None
     text = documents(path, LIMIT_MB)[0].read()
     header = find_header(text, lambda titles: len(locate(titles, TITLES)) == len(TITLES))

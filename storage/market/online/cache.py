@@ -180,9 +180,9 @@ class Cache:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (PermissionError, MemoryError, TooLarge):
+        except PermissionError, MemoryError, TooLarge:
             raise
-        except (pa.ArrowException, DataError, OSError, ValueError, KeyError, TypeError):
+        except pa.ArrowException, DataError, OSError, ValueError, KeyError, TypeError:
             raise Corrupt(f"The price cache {self.path} is corrupt. Run kellybot data update.") from None
 
 

@@ -29,7 +29,7 @@ class History:
         default_factory=dict
     )  # as fractions of the day's close, to suit any scale
 
-    def through(self, end: date) -> "History":
+    def through(self, end: date) -> History:
         """Only bars with a close, once each. Later splits stay listed, for they are in these prices."""
         last_of_day = np.append(self.days[1:] != self.days[:-1], True)[: len(self.days)]
         keep = (self.days <= np.datetime64(end)) & ~np.isnan(self.values[:, CLOSE]) & last_of_day

@@ -27,7 +27,7 @@ def read_kept(path: Path) -> Any:
     """None if there is no copy, or it is corrupt."""
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return None
 
 

@@ -80,7 +80,7 @@ def _rows(page: bytes, *titles: str) -> Iterator[list[str]]:
 
     try:
         tables = pd.read_html(BytesIO(page), flavor="lxml", encoding="utf-8", keep_default_na=False)
-    except (ValueError, LxmlError):
+    except ValueError, LxmlError:
         return
     for table in tables:
         names = [str(column).lower() for column in table.columns]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,6 @@ COLUMNS = ["Open", "High", "Low", "Close", "Adj Close", "Volume"]
 NO_SUCH_SYMBOL = ("no data found", "delisted", "data doesn't exist")
 THREADS = 4
 TIMEOUT = 15  # seconds
-
-T = TypeVar("T")
 
 
 class Yahoo:
@@ -39,7 +37,7 @@ class Yahoo:
         """Shares outstanding by ISO date, as reported then: not adjusted for later splits."""
         self._each(symbols, lambda ticker: ticker.get_shares_full(start=start.isoformat()), _shares, answers)
 
-    def _each(
+    def _each[T](
         self,
         symbols: Sequence[str],
         ask: Callable[[Any], Any],

@@ -54,3 +54,15 @@ def test_the_users_strategies_folder_is_importable_beside_ours(tmp_path, data_fo
     flags = ["--start", DAYS[0], "--end", DAYS[1], "--data", data_folder, "--universe", "all", "--json"]
     command = [sys.executable, "-P", "-m", "bot", "backtest", "--strategy", "strategies/mine.py:Mine", *flags]
     assert json.loads(subprocess.check_output(command))["rebalances"][0]["targets"] == {"SYN003": 1.0}
+
+
+def test_a_plug_in_may_annotate_with_names_that_only_a_type_checker_imports(tmp_path, data_folder):
+    (tmp_path / "typed.py").write_text(
+        "from strategies.base import Selection, Strategy\n"
+        "class Typed(Strategy):\n"
+        "    name = 'typed'\n"
+        "    def __init__(self, settings: NotImported): pass\n"
+        "    def select(self, view: NotImported, previous): return Selection(weights={'SYN001': 1})\n"
+    )
+    result = api.backtest(*DAYS, data=data_folder, universe="all", strategy=f"{tmp_path}/typed.py:Typed")
+    assert result.targets.iloc[0].to_dict() == {"SYN001": 1.0}
