@@ -212,7 +212,8 @@ def _show_account(status: Status) -> None:
     if status["valued_on"]:
         _show_returns(status)
     if last := status["last_rebalance"]:
-        say(f"Last rebalance {last['date']}: {last['state']}, in a {status['regime'] or 'unknown'} regime")
+        regime = f", in a {status['regime']} regime" if status["regime"] else ""
+        say(f"Last rebalance {last['date']}: {last['state']}{regime}")
     if status["next_rebalance"] and not (status["paused"] or standing.is_replay(status)):
         say(f"Next rebalance {standing.next_rebalance(status)}, New York time")
     if status["valued_on"]:
