@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date
 from decimal import Decimal
 from math import isnan
@@ -16,7 +16,7 @@ from bot.cli.options import with_settings
 from bot.cli.output import confirm, print_json, progress_bar, say
 from bot.cli.trade import LONGEST_WAIT, describe_turn, report_outcomes
 from bot.decision.sources import open_source
-from bot.errors import UsageError
+from bot.errors import USER_ERRORS, UsageError
 from bot.formats import money, shares
 from bot.home import LOCK_WAIT, REPLAY_ACCOUNT, account_kind
 from bot.ledger import find_portfolio, open_ledger
@@ -90,6 +90,8 @@ def adopt(
     with _open(chosen) as bot:
         is_chosen = not stand_in or len(at_alpaca) == 1
         adopted = manual.adopt(bot.trader, named, ask, starting_cash=starting_cash, is_chosen=is_chosen)
+    if chosen.name in at_alpaca:
+        _bring_up_to_date(roster, [name for name in at_alpaca if name != chosen.name])
     if as_json:
         print_json({"adopted": adopted[chosen.name]} | ({"portfolios": adopted} if roster.declared else {}))
         return
@@ -98,6 +100,14 @@ def adopt(
             listed = ", ".join(f"{shares(quantity)} {symbol}" for symbol, quantity in gained.items())
             say(f"{f'{name} adopted' if roster.declared else 'Adopted'} {listed or 'no shares'}.")
     say("The ledger agrees with the broker.")
+
+
+def _bring_up_to_date(roster: Roster, names: list[str]) -> None:
+    """Each of these portfolios values what it now holds, and ends its alert of a halt that is over."""
+    for name in names:
+        # The adoption stands if one of them cannot look now. Its next turn says why.
+        with suppress(*USER_ERRORS), _open(_choose(roster, name)) as bot:
+            bot.trader.tick().synchronise()
 
 
 @with_settings("data")

@@ -127,12 +127,14 @@ def test_after_a_restore_each_portfolio_gets_its_own_trades_back(cli, account, a
     account.set_time("2024-04-01")
     cli("rebalance")
     before, sent = books(), len(account.orders)
+    equities = {name: s["equity"] for name, s in statuses(cli).items()}
 
     cli("restore", "old.db", "--yes")
     account.set_time("2024-04-02")
     assert {each["status"] for each in cli("rebalance", "--json").json["portfolios"].values()} == {"halted"}
     assert cli("adopt", *adopt).code == 0
-    assert books() == before
+    assert (books(), records()[2]) == (before, {})
+    assert {name: s["equity"] for name, s in statuses(cli).items()} == equities
     for when in ("2024-04-02 11:00", "2024-04-03 17:00"):
         account.set_time(when)
         assert cli("rebalance").code == 0
